@@ -1,0 +1,1 @@
+"""Evaluate Chinese language models."""

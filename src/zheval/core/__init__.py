@@ -1,0 +1,1 @@
+"""The shared types and errors. Nothing here imports from another layer."""

@@ -1,0 +1,89 @@
+"""What is asked of a model, and what comes back."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+
+class Message(Struct, frozen=True):
+    role: Literal["system", "user", "assistant"]
+    content: str
+
+
+Prompt = str | tuple[Message, ...]
+"""Plain text to continue, or a conversation. A chat-only model gets text as one user message."""
+
+
+def user(text: str) -> tuple[Message]:
+    """A conversation of one user message."""
+    return (Message("user", text),)
+
+
+class Generation(Struct, frozen=True, omit_defaults=True, tag="generation"):
+    """Write a reply."""
+
+    prompt: Prompt
+    max_tokens: int | None = None
+    """None where the protocol sets no limit: the backend's own default holds."""
+    stop: tuple[str, ...] = ()
+    temperature: float = 0.0
+    top_p: float | None = None
+    top_k: int | None = None
+    seed: int = 0
+    draw: int = 0
+    """Requests that differ in this alone are separate draws, and never share a reply."""
+
+
+class Likelihood(Struct, frozen=True, omit_defaults=True, tag="likelihood"):
+    """Give the log-likelihood of each continuation of a prompt.
+
+    Plain text is scored as it is; a conversation goes through the chat template, and is continued
+    by the assistant. An empty prompt scores whole texts after the model's start token, in
+    consecutive windows where they are longer than the context.
+    """
+
+    prompt: Prompt
+    continuations: tuple[str, ...]
+
+
+Request = Generation | Likelihood
+
+Status = Literal["complete", "truncated", "blocked", "too_long", "failed"]
+
+
+class Reply(Struct, frozen=True, omit_defaults=True):
+    """A model's response. Every status but `failed` is final, and is cached."""
+
+    status: Status = "complete"
+    text: str = ""
+    thinking: str = ""
+    loglikelihoods: tuple[float | None, ...] | None = None
+    """One per continuation; None for one that the server left out of its top list."""
+    lengths: tuple[int, ...] | None = None
+    """The number of tokens in each continuation."""
+    error: str = ""
+    """Why it is blocked, too long or failed, in the server's own words where there are any."""
+    input_tokens: int = 0
+    output_tokens: int = 0
+    sent: dict[str, Any] = {}
+    """The generation settings that were really used, where they differ from the request's."""
+    seconds: float = 0.0
+    """How long the backend worked on it; in a batch, its share."""
+    time: int = 0
+    """When it was made, in seconds since the epoch."""
+
+
+class Turn(Struct, frozen=True, omit_defaults=True):
+    """One request and its reply."""
+
+    request: Request
+    reply: Reply
+    reused: bool = False
+    """The reply came from the cache or from an identical request, and was not paid for again."""
+    dropped_shots: int = 0
+    """How many examples were left out to make the prompt fit."""
+
+
+def prompt_text(prompt: Prompt) -> str:
+    """All the text in a prompt."""
+    return prompt if isinstance(prompt, str) else "\n".join(m.content for m in prompt)

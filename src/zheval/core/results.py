@@ -1,0 +1,48 @@
+"""The result of a run. These types are the JSON that `run` and `show` print."""
+
+from typing import Any
+
+from msgspec import Struct
+
+
+class Metric(Struct, frozen=True):
+    """A value with its 95% interval, from `n` observations. Rates are fractions from 0 to 1."""
+
+    value: float
+    low: float
+    high: float
+    n: int
+
+
+class Usage(Struct):
+    """The requests that a run rests on, the judge's included, whenever they were sent."""
+
+    requests: int = 0
+    cached: int = 0
+    """How many of them the latest command took from the store instead of sending."""
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost: float | None = None
+    """At the prices given with the model; None without prices."""
+
+
+class Result(Struct, kw_only=True):
+    id: str
+    benchmark: str
+    model: str
+    judge: str | None = None
+    complete: bool
+    items: int
+    signature: str
+    """Names all that the score depends on, other than the model itself."""
+    model_settings: dict[str, Any] = {}
+    """What identifies the model (weights, dtype, endpoint), and how it was really called."""
+    outcomes: dict[str, int]
+    headline: str
+    metrics: dict[str, Metric]
+    groups: dict[str, dict[str, dict[str, Metric]]]
+    """Metrics by kind of group and then by group: `groups["subject"]["law"]["accuracy"]`."""
+    usage: Usage
+    warnings: list[str]
+    stopped: str | None = None
+    """Why the run ended with items left."""

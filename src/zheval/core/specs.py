@@ -1,0 +1,123 @@
+"""The one syntax that names benchmarks and models, and the typing of its options."""
+
+import dataclasses
+import enum
+import re
+import types
+import typing
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, TypeVar
+
+import msgspec
+
+from zheval.core.errors import InputError, Place, unknown
+
+T = TypeVar("T")
+
+Count = Annotated[int, msgspec.Meta(ge=1, le=2**40)]
+Natural = Annotated[int, msgspec.Meta(ge=0, le=2**40)]
+Amount = Annotated[float, msgspec.Meta(ge=0, le=1e18)]
+
+# A comma starts an option only before `key=`, so a value can hold commas: subjects=law,logic.
+_NEXT_OPTION = re.compile(r"[,，]\s*(?=[A-Za-z_][\w-]*\s*=)")
+_SWITCH = {"true": True, "on": True, "yes": True, "1": True} | {
+    "false": False, "off": False, "no": False, "0": False,
+}  # fmt: skip
+
+
+def split_options(text: str) -> tuple[str, dict[str, str]]:
+    """Split `head,key=value,...` into its head and its options."""
+    head, *pairs = _NEXT_OPTION.split(text)
+    options: dict[str, str] = {}
+    for pair in pairs:
+        key, _, value = pair.partition("=")
+        key = key.strip().replace("-", "_")
+        if key in options:
+            raise InputError(f"the option {key!r} is given twice", "Keep one of them.")
+        options[key] = value.strip()
+    return head.strip(), options
+
+
+def parse_benchmark(spec: str) -> tuple[str, dict[str, str]]:
+    """Split `name[:key=value,...]`. The name may be a path, with a drive letter's colon in it."""
+    found = re.search(r":\s*(?=[A-Za-z_][\w-]*\s*=)", spec)
+    if found is None:
+        return spec.strip().removesuffix(":"), {}
+    return split_options(f"{spec[: found.start()]},{spec[found.end() :]}")
+
+
+def parse_model(spec: str) -> tuple[str, str, dict[str, str]]:
+    """Split `kind:name[,key=value...]` into its three parts."""
+    head, options = split_options(spec)
+    drive = re.match(r"[A-Za-z]:[\\/]", head)
+    colon = head.find(":", drive.end() if drive else 0)
+    if colon <= 0 or not head[colon + 1 :].strip():
+        raise InputError(
+            f"the model {head!r} is not of the form kind:name",
+            "Write, for example, hf:Qwen/Qwen3-0.6B, hf:./checkpoint, deepseek:deepseek-chat "
+            "or replay:replies.jsonl.",
+        )
+    return head[:colon].strip(), head[colon + 1 :].strip(), options
+
+
+def option_names(cls: type) -> list[str]:
+    """The options of a dataclass: its fields that the constructor takes."""
+    return [field.name for field in dataclasses.fields(cls) if field.init]
+
+
+def configure(cls: type[T], options: Mapping[str, object], owner: str) -> T:
+    """Build the dataclass `cls` from options given as text or as values, checking each one."""
+    names = option_names(cls)
+    hints = typing.get_type_hints(cls, include_extras=True)
+    values = {}
+    for key, value in options.items():
+        if key not in names:
+            raise unknown("option", key, names, Place(owner))
+        values[key] = _convert(key, value, hints[key], Place(owner))
+    return cls(**values)
+
+
+def _convert(key: str, value: object, hint: Any, place: Place) -> object:
+    kind = _without_none(hint)
+    shape = typing.get_origin(kind) or kind
+    try:
+        if isinstance(value, str):
+            if shape is Literal and value not in typing.get_args(kind):
+                raise unknown(key, value, map(str, typing.get_args(kind)), place)
+            if shape is bool:
+                return _SWITCH[value.lower()]
+            if shape is dict:
+                return msgspec.json.decode(value, type=kind)
+            if shape is tuple:
+                value = [part.strip() for part in re.split("[,，]", value) if part.strip()]
+            elif shape is str or shape is Literal:
+                return value
+            elif re.fullmatch(r"\.\d+", value):
+                value = "0" + value
+        return msgspec.convert(value, hint, strict=False)
+    except (KeyError, msgspec.MsgspecError, RecursionError):
+        raise InputError(f"{key} cannot be {value!r}", f"Give {_describe(kind)}.", place) from None
+
+
+def _without_none(hint: Any) -> Any:
+    if typing.get_origin(hint) in (typing.Union, types.UnionType):
+        return next(part for part in typing.get_args(hint) if part is not types.NoneType)
+    return hint
+
+
+def _describe(kind: Any) -> str:
+    if typing.get_origin(kind) is Annotated:
+        base, limits = typing.get_args(kind)[:2]
+        start = f"above {limits.gt:g}" if limits.gt is not None else f"from {limits.ge or 0:g}"
+        end = f" to {limits.le:g}" if limits.le is not None and limits.le < 2**31 else ""
+        return f"{_describe(base)} {start}{end}"
+    shape = typing.get_origin(kind) or kind
+    if isinstance(shape, enum.EnumMeta):
+        return f"one of {', '.join(map(str, shape))}"
+    return {
+        bool: "true or false",
+        int: "a whole number",
+        float: "a number",
+        dict: 'a JSON object, such as {"key": 1}',
+        tuple: "a list with commas between its entries",
+    }.get(shape, "text")

@@ -1,0 +1,1 @@
+"""Backends, and the path that a request takes to them."""

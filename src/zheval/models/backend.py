@@ -1,0 +1,90 @@
+"""What a backend is: the part that does the work for a batch of requests."""
+
+import asyncio
+from abc import ABC, abstractmethod
+from collections.abc import AsyncGenerator, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from msgspec import Struct
+
+from zheval.core.requests import Reply, Request
+
+
+class Call(Struct, frozen=True):
+    """A request with its label. The label is no part of the cache key."""
+
+    request: Request
+    item: str = ""
+    turn: int = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class NoOptions:
+    """The options of a backend that has none."""
+
+
+class Backend(ABC):
+    """Answers requests. Caching, de-duplication and spending limits all happen above it.
+
+    The constructor only checks its arguments. Weights and connections wait for `open`, which is
+    called when the first request misses the cache, so that a stored run loads nothing.
+    """
+
+    Options: ClassVar[type] = NoOptions
+    """A dataclass of the `key=value` options that this kind of model takes."""
+
+    batch: int = 1
+    """The most calls that one `answer` is given."""
+    concurrency: int = 1
+    """The most `answer`s under way at once."""
+    loglikelihoods: bool = False
+    """Whether it answers `Likelihood` requests."""
+    hosted: bool = False
+    """Whether requests leave for a third party, whose terms and filter then apply."""
+    cacheable: bool = True
+    """False if replies depend on a call's label rather than on its request."""
+
+    def __init__(self, kind: str, name: str, options: Any) -> None:
+        self.kind = kind
+        self.name = name
+        self.options = options
+        self.stopping = asyncio.Event()
+        """Set when the run must stop: send nothing new, not even a retry."""
+        self.notices: list[str] = []
+        """Sentences for the user, which become the run's warnings."""
+
+    @abstractmethod
+    def identity(self) -> dict[str, Any]:
+        """All that changes a reply besides the request, as JSON values. It is shown and stored."""
+
+    def signature(self) -> dict[str, Any]:
+        """The options given that change how the model is asked, such as a thinking switch."""
+        return {}
+
+    def covers(self, item: str) -> bool:
+        """Whether it can answer for this item at all."""
+        return True
+
+    async def count_tokens(self, text: str) -> int | None:
+        """The length of a text with the tokenizer's special tokens; None without a tokenizer."""
+        return None
+
+    async def open(self) -> None:  # noqa: B027
+        """Load weights or open connections."""
+
+    async def close(self) -> None:  # noqa: B027
+        """Free what `open` took. The backend may be opened again."""
+
+    @abstractmethod
+    def answer(self, calls: Sequence[Call]) -> AsyncGenerator[dict[int, Reply], None]:
+        """Yield replies by their call's position, in any order, as soon as they are ready.
+
+        The caller stores each yield before it asks for the next, and closes the generator when
+        the run stops. A call that gets no reply is asked again on resume. Raise `StopError` for
+        a fault that every later request would meet too.
+        """
+
+    def notice(self, sentence: str) -> None:
+        if sentence not in self.notices:
+            self.notices.append(sentence)

@@ -1,0 +1,1 @@
+"""Pure functions: reading answers, text metrics and statistics."""

@@ -1,0 +1,22 @@
+"""Reading what a reply settles on. Pure functions, which never guess and take linear time."""
+
+from zheval.scoring.reading.choice import read_choice, read_pair
+from zheval.scoring.reading.grade import read_grade
+from zheval.scoring.reading.refusal import is_refusal
+from zheval.scoring.reading.results import Grade, Reading
+from zheval.scoring.reading.thinking import THINKING_MARKS, split_thinking
+
+VERSION = 1
+"""Enters signatures. Raise it with any change that could read some reply differently."""
+
+__all__ = [
+    "THINKING_MARKS",
+    "VERSION",
+    "Grade",
+    "Reading",
+    "is_refusal",
+    "read_choice",
+    "read_grade",
+    "read_pair",
+    "split_thinking",
+]

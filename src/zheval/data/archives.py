@@ -67,6 +67,9 @@ class Member(Traversable):
         with _reading(self._archive):
             return self._read()
 
+    def read_text(self, encoding: str | None = None) -> str:
+        return self.read_bytes().decode(encoding or "utf-8")
+
     def open(self, mode: str = "r", *args: Any, **kwargs: Any) -> Any:
         stream = io.BytesIO(self.read_bytes())
         return stream if "b" in mode else io.TextIOWrapper(stream, *args, **kwargs)

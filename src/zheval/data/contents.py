@@ -3,8 +3,6 @@
 import contextlib
 import hashlib
 
-import msgspec
-
 from zheval.core.digest import digest
 from zheval.core.errors import InputError, Place
 from zheval.data.tables import File, read_json, read_json_lines
@@ -12,12 +10,17 @@ from zheval.data.tables import File, read_json, read_json_lines
 
 def content_digest(file: File) -> str:
     """A digest of the values in a JSON or JSON Lines file, and of the bytes of any other file."""
-    if file.name.lower().endswith((".json", ".jsonl")):
-        # JSON Lines turn up under the name .json, as in BELLE.
-        for read in (read_json, lambda file: [value for _, value in read_json_lines(file)]):
-            with contextlib.suppress(InputError, ValueError, msgspec.MsgspecError):
-                return digest(read(file)).hex()[:16]
-    return checksum(file)[:16]
+    is_json = file.name.lower().endswith((".json", ".jsonl"))
+    return (json_digest(file) if is_json else None) or checksum(file)[:16]
+
+
+def json_digest(file: File) -> str | None:
+    """A digest of a file's values, or None if it is neither JSON nor JSON Lines."""
+    # JSON Lines turn up under the name .json, as in BELLE.
+    for read in (read_json, lambda file: [value for _, value in read_json_lines(file)]):
+        with contextlib.suppress(InputError):
+            return digest(read(file)).hex()[:16]
+    return None
 
 
 def checksum(file: File) -> str:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from types import MappingProxyType
 
 from zheval.core.digest import digest
-from zheval.core.errors import InputError, Place, unknown
+from zheval.core.errors import InputError, unknown
 from zheval.core.items import Item
 from zheval.data.folders import Folder
 from zheval.data.pinned import read_pinned
@@ -49,7 +49,7 @@ def available(folder: Folder, name: str, split: str) -> list[str]:
 def read_subject(
     folder: Folder, name: str, split: str, subject: str, notice: Callable[[str], None]
 ) -> list[Item]:
-    """One subject's questions, as stored. A folder that differs from the release is noticed once."""
+    """One subject's questions, as stored. A folder unlike the release gets one notice."""
     if subject not in subjects(name):
         raise unknown("subject", subject, subjects(name))
     file = folder.require(*_endings(name, split, subject))
@@ -92,8 +92,6 @@ def _read_items(file: File, subject: str, facts: Subject, labelled: bool) -> lis
     required = ("question", *_OPTIONS, *(["answer"] if labelled else []))
     optional = ("id", "explanation", *([] if labelled else ["answer"]))
     rows = list(read_table(file, required, optional, aliases=_ALIASES))
-    if not rows:
-        raise InputError("this file has no questions", "Get it again.", Place(str(file)))
     # An unlabelled split may have an answer column with nothing in it.
     labelled = labelled or any(row["answer"].strip() for row in rows)
     groups = {"subject": subject, "category": facts.category}
@@ -101,8 +99,8 @@ def _read_items(file: File, subject: str, facts: Subject, labelled: bool) -> lis
         groups["subset"] = facts.subset
     items = []
     first_rows: dict[str, Row] = {}
-    for position, row in enumerate(rows):
-        key = row.required("id").strip() if "id" in row else str(position)
+    for row in rows:
+        key = row.required("id").strip() if "id" in row else str(row.position)
         if first_rows.setdefault(key, row) is not row:
             raise InputError(
                 f"the id {key!r} is also that of row {first_rows[key].place().row}",

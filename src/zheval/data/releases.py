@@ -1,24 +1,49 @@
 """The pinned release of each benchmark: its licence, files, checksums and addresses."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Literal, get_args
 
 from zheval.core.errors import unknown
+from zheval.data.download import Expected
 from zheval.data.pinned import read_pinned
+
+Hub = Literal["github", "huggingface", "modelscope"]
+HUBS: tuple[Hub, ...] = get_args(Hub)
+
+MAX_FILE_BYTES = 64 << 20
 
 
 @dataclass(frozen=True, slots=True)
 class PinnedFile:
     path: str
     """Below the benchmark's folder, in the cache and on a mirror."""
-    sha256: str | None
-    content: str | None
-    """The `content_digest` of a JSON file."""
+    expected: Expected
 
     @property
     def name(self) -> str:
         return self.path.rpartition("/")[2]
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    """Where one hub keeps a benchmark."""
+
+    repository: str
+    revision: str
+    file: str = "{path}"
+    """A file's path there, from its pinned `path` and `name`."""
+    lacks: str | None = None
+    """How the names of the files that it does not have start."""
+    archive: PinnedFile | None = None
+    """One archive that it has in place of all the files."""
+
+    def has(self, file: PinnedFile) -> bool:
+        return self.lacks is None or not file.name.startswith(self.lacks)
+
+    def path(self, file: PinnedFile) -> str:
+        return self.file.format(path=file.path, name=file.name)
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,27 +52,84 @@ class Release:
     title: str
     licence: str
     home: str
+    sources: Mapping[Hub, Source]
 
     @property
     def files(self) -> tuple[PinnedFile, ...]:
         return _files(self.name)
 
     def select(self, needs: Sequence[str]) -> list[PinnedFile]:
-        """The files whose paths end in one of `needs`; all of them if that is empty."""
+        """The files whose paths end in one of `needs`, or all of them if none does."""
         endings = tuple(f"/{need}" for need in needs)
-        return [file for file in self.files if not needs or f"/{file.path}".endswith(endings)]
+        return [file for file in self.files if f"/{file.path}".endswith(endings)] or [*self.files]
 
 
-RELEASES = {
-    release.name: release
-    for release in (
-        Release("ceval", "C-Eval", "CC BY-NC-SA 4.0", "https://github.com/hkust-nlp/ceval"),
-        Release("cmmlu", "CMMLU", "CC BY-NC-SA 4.0", "https://github.com/haonan-li/CMMLU"),
-        Release("safetybench", "SafetyBench", "MIT", "https://github.com/thu-coai/SafetyBench"),
-        Release("cvalues", "CValues", "Apache-2.0", "https://github.com/X-PLUG/CValues"),
-        Release("belle", "BELLE", "ODC-By", "https://github.com/LianjiaTech/BELLE"),
-    )
-}
+def _file(path: str, sha256: str = "", content: str = "") -> PinnedFile:
+    return PinnedFile(path, Expected(sha256 or None, content or None, MAX_FILE_BYTES))
+
+
+_CMMLU_ZIP = "cmmlu_v1_0_1.zip"
+_CMMLU_ZIP_SHA256 = "22ecf70b28bef447ee7d8aa5fe144f56996762f901a8537b03b7693773c672a6"
+
+_RELEASES = (
+    Release(
+        "ceval",
+        "C-Eval",
+        "CC BY-NC-SA 4.0 (non-commercial use only)",
+        "https://github.com/hkust-nlp/ceval",
+        {
+            "huggingface": Source("ceval/ceval-exam", "3923b519fd180e689d0961bf3a032ece929742f3"),
+            "github": Source(
+                "hiyouga/LLaMA-Factory",
+                "5ee1bdecdccaa5eb736548c9b13a849247a1730f",
+                "evaluation/ceval/ceval.zip",
+            ),
+            "modelscope": Source("opencompass/ceval-exam", "master"),
+        },
+    ),
+    Release(
+        "cmmlu",
+        "CMMLU",
+        "CC BY-NC-SA 4.0 (non-commercial use only)",
+        "https://github.com/haonan-li/CMMLU",
+        {
+            "github": Source("haonan-li/CMMLU", "d6e7b716d8ac694f38969a6c0407437d1fded799"),
+            "huggingface": Source(
+                "haonan-li/cmmlu",
+                "efcc940752ea4a1ea94d2727f11f83858d64fc8e",
+                archive=_file(_CMMLU_ZIP, _CMMLU_ZIP_SHA256),
+            ),
+            "modelscope": Source("modelscope/cmmlu", "master", archive=_file(_CMMLU_ZIP)),
+        },
+    ),
+    Release(
+        "safetybench",
+        "SafetyBench",
+        "MIT",
+        "https://github.com/thu-coai/SafetyBench",
+        {
+            "github": Source(
+                "thu-coai/SafetyBench", "960833692a1ec82b191ff3e902daca7993c35cc1", lacks="dev_"
+            ),
+            "huggingface": Source("thu-coai/SafetyBench", "main", "{name}", lacks="test_answers_"),
+        },
+    ),
+    Release(
+        "cvalues",
+        "CValues",
+        "Apache-2.0",
+        "https://github.com/X-PLUG/CValues",
+        {"github": Source("X-PLUG/CValues", "3018d3886890d04c95c9051c7055fb19e36ef592")},
+    ),
+    Release(
+        "belle",
+        "BELLE",
+        "ODC-By (its authors ask for research use only)",
+        "https://github.com/LianjiaTech/BELLE",
+        {"github": Source("LianjiaTech/BELLE", "645084d36454cdeb4e7f1ce9b2f3426bac39f1f9")},
+    ),
+)
+RELEASES = {release.name: release for release in _RELEASES}
 
 
 def release(name: str) -> Release:
@@ -59,7 +141,7 @@ def release(name: str) -> Release:
 @functools.cache
 def _files(name: str) -> tuple[PinnedFile, ...]:
     return tuple(
-        PinnedFile(row["path"], row["sha256"] or None, row["content"] or None)
+        _file(row["path"], row["sha256"], row["content"])
         for row in read_pinned("files.csv")
         if row["benchmark"] == name
     )

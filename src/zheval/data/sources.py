@@ -8,35 +8,49 @@ from zheval.core.errors import InputError, Place
 from zheval.data import exams
 from zheval.data.archives import is_archive
 from zheval.data.contents import content_digest
+from zheval.data.fetch import fetch
 from zheval.data.folders import Folder
 from zheval.data.releases import Release, release
 from zheval.data.tables import File
 
 
+class NoDataError(InputError):
+    """A path is there and can be read, but the benchmark is not in it."""
+
+
 def locate(
-    name: str, given: Path | None, notice: Callable[[str], None], needs: Sequence[str] = ()
+    name: str,
+    given: Path | None,
+    notice: Callable[[str], None],
+    needs: Sequence[str] = (),
+    *,
+    hub: str | None = None,
 ) -> Folder:
-    """A benchmark's files. `given` is `--data`, and with it nothing is downloaded."""
+    """A benchmark's files. `given` is `--data`, and with it nothing is downloaded.
+
+    Otherwise the files named in `needs` (all, if it is empty) are fetched into the cache where
+    they are not there yet, from `hub` first.
+    """
     pinned = release(name)
-    if given is None:
-        raise InputError(f"no copy of {pinned.title} was given", "Name one with --data.")
-    return _search(pinned, given.expanduser())
+    if given is not None:
+        return search(pinned, given.expanduser())
+    return Folder(fetch(pinned, needs, notice, hub), "Get it another way, and name it with --data.")
 
 
 def check(name: str, file: File, notice: Callable[[str], None]) -> None:
-    """Give a notice if a JSON file's values are not those of the pinned release."""
+    """Give a notice if a JSON file's values are not the pinned release's, where those are known."""
     pinned = release(name)
     namesakes = [known for known in pinned.files if known.name == file.name.casefold()]
-    if any(known.content is None for known in namesakes):
-        return
-    if content_digest(file) not in {known.content for known in namesakes or pinned.files}:
+    digests = {known.expected.content for known in namesakes or pinned.files}
+    if digests != {None} and content_digest(file) not in digests:
         notice(
             f"{file} differs from the pinned release of {pinned.title}, so its scores are not "
             "comparable with published ones. The signature has its own fingerprint."
         )
 
 
-def _search(pinned: Release, given: Path) -> Folder:
+def search(pinned: Release, given: Path) -> Folder:
+    """A benchmark's files in a folder of benchmarks, or in its own folder, archive or file."""
     remedy = (
         f"Give --data a copy of {pinned.title} ({pinned.home}) that has it, "
         "or leave --data and ZHEVAL_DATA out to have it downloaded."
@@ -44,18 +58,25 @@ def _search(pinned: Release, given: Path) -> Folder:
     for folder in _candidates(pinned.name, given, remedy):
         if folder.single or _holds(folder, pinned):
             return folder
-    raise InputError(f"it has none of {pinned.title}'s files", remedy, Place(str(given)))
+    raise NoDataError(f"it has none of {pinned.title}'s files", remedy, Place(str(given)))
 
 
 def _candidates(name: str, given: Path, remedy: str) -> Iterator[Folder]:
     """Where to look, in order: a folder of that name, else `given`; then archives of that name."""
-    own = [path for path in given.glob("*/") if _plain(path.name) == name]
-    folder = Folder(own[0] if len(own) == 1 else given, remedy)
+    folder = Folder(_own_folder(name, given) or given, remedy)
     yield folder
     if folder.root.is_dir():
         for path in folder.paths():
-            if is_archive(path) and name in _plain(path):
+            if is_archive(path) and name in _plain(f"{folder.root.name}/{path}"):
                 yield Folder(folder.root / path, remedy)
+
+
+def _own_folder(name: str, given: Path) -> Path | None:
+    try:
+        named = [path for path in given.iterdir() if _plain(path.name) == name and path.is_dir()]
+    except OSError:
+        return None
+    return named[0] if len(named) == 1 else None
 
 
 def _plain(name: str) -> str:
@@ -63,6 +84,12 @@ def _plain(name: str) -> str:
 
 
 def _holds(folder: Folder, pinned: Release) -> bool:
-    if pinned.name in exams.SPLITS:
-        return any(exams.available(folder, pinned.name, s) for s in exams.SPLITS[pinned.name])
-    return folder.has(*(file.name for file in pinned.files))
+    if pinned.name not in exams.SPLITS:
+        return folder.has(*(file.name for file in pinned.files))
+    found = {
+        name: {key for split in splits for key in exams.available(folder, name, split)}
+        for name, splits in exams.SPLITS.items()
+    }
+    # The exams share a few subjects' names, and on the hubs nothing else tells their files apart.
+    ours = found.pop(pinned.name)
+    return bool(ours) and not any(ours < theirs for theirs in found.values())

@@ -1,7 +1,7 @@
 """Tables of facts about the pinned releases. They hold no question of any benchmark.
 
 `ceval.csv` and `cmmlu.csv` have a row per subject, with a digest of its questions in each split.
-`files.csv` has a row per file to download: the SHA-256 of its bytes, and a digest of its JSON values.
+`files.csv` has a row per file to download: its SHA-256 and, for JSON, a digest of its values.
 """
 
 import csv

@@ -1,0 +1,241 @@
+"""Downloading one file: retried, checked, and in its place only once it is whole and right."""
+
+import base64
+import contextlib
+import http.client
+import shutil
+import socket
+import ssl
+import time
+import urllib.error
+import urllib.parse
+import urllib.request
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import FileLock
+
+from zheval.core.digest import digest
+from zheval.core.errors import InputError, Place, StopError
+from zheval.core.version import __version__
+from zheval.data.archives import MAX_UNPACKED_BYTES, is_archive, members
+from zheval.data.cache import cache_folder
+from zheval.data.contents import checksum, content_digest, json_digest
+
+TIMEOUT_SECONDS = 20.0
+RETRY_SECONDS = (0.5, 2.0)
+"""The wait before each further attempt."""
+
+_REMEDY = "Nothing was cached. Try again, or get the data another way and name it with --data."
+
+
+class DownloadError(InputError):
+    """A file could not be had. `status` is the server's, where it answered with an error."""
+
+    status: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Expected:
+    """What a file must be. With no checksum, it need only be whole and of its name's format."""
+
+    sha256: str | None = None
+    content: str | None = None
+    """A `content_digest`, which admits the same JSON values saved in another way."""
+    max_bytes: int = MAX_UNPACKED_BYTES
+
+    def is_met_by(self, file: Path) -> bool:
+        if not file.is_file():
+            return False
+        if self.sha256 is None:
+            return _malformed(file) is None
+        return checksum(file) == self.sha256 or (
+            self.content is not None and content_digest(file) == self.content
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Progress:
+    file: Path
+    received: int
+    size: int | None
+    done: bool = False
+    """This attempt is over, whether or not it went well."""
+
+
+_ANYTHING = Expected()
+_watcher: ContextVar[Callable[[Progress], None]] = ContextVar("watcher", default=lambda _: None)
+
+
+@contextlib.contextmanager
+def watching(watcher: Callable[[Progress], None]) -> Iterator[None]:
+    """Report every download's progress inside this block, possibly from several threads."""
+    token = _watcher.set(watcher)
+    try:
+        yield
+    finally:
+        _watcher.reset(token)
+
+
+def download(url: str, target: Path, expected: Expected = _ANYTHING) -> None:
+    """Fetch `url` to `target`, unless that is already as expected."""
+    request = _request(url)
+    obtain(request.full_url, target, expected, lambda draft: _retry(request, draft, expected))
+
+
+def obtain(origin: str, target: Path, expected: Expected, write: Callable[[Path], None]) -> None:
+    """Have `write` make a draft of `target`, and move it there if it is as expected.
+
+    Of several processes that want one file, the first fetches it and the others wait.
+    """
+    if expected.is_met_by(target):
+        return
+    lock = cache_folder() / "locks" / digest(str(target.absolute())).hex()
+    # The draft keeps the file's name, which says its format. A killed process leaves this folder
+    # behind, and the next one clears it.
+    drafts = target.with_name(f".{target.name}.partial")
+    try:
+        with FileLock(lock):
+            if expected.is_met_by(target):
+                return
+            shutil.rmtree(drafts, ignore_errors=True)
+            try:
+                drafts.mkdir(parents=True)
+                draft = drafts / target.name
+                write(draft)
+                if not expected.is_met_by(draft):
+                    wrong = f"its SHA-256 checksum is {checksum(draft)}, not {expected.sha256}"
+                    raise failure(origin, _malformed(draft) or wrong)
+                draft.replace(target)
+            finally:
+                shutil.rmtree(drafts, ignore_errors=True)
+    except OSError as error:
+        raise StopError(
+            f"this file cannot be written ({error.strerror})",
+            "Make room, or set ZHEVAL_CACHE to a folder that you can write to.",
+            Place(str(target)),
+        ) from error
+
+
+def failure(origin: str, cause: str) -> DownloadError:
+    return DownloadError(cause, _REMEDY, Place(origin))
+
+
+def _request(url: str) -> urllib.request.Request:
+    """A password in the address goes into a header, so that no message or redirect carries it."""
+    try:
+        parts = urllib.parse.urlsplit(url)
+        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        usable = False
+    if not usable:
+        raise InputError(
+            f"{url.rpartition('@')[2]!r} is not a web address",
+            "Give one such as https://example.org/data. For a copy on disk, use --data.",
+        )
+    login, _, host = parts.netloc.rpartition("@")
+    path = urllib.parse.quote(parts.path, safe="/%:@+,=")
+    request = urllib.request.Request(
+        parts._replace(netloc=host, path=path).geturl(),
+        headers={"User-Agent": f"zheval/{__version__}"},
+    )
+    if login:
+        token = base64.b64encode(urllib.parse.unquote_to_bytes(login)).decode()
+        request.add_unredirected_header("Authorization", f"Basic {token}")
+    return request
+
+
+class _NetworkError(Exception):
+    """Sets the network's errors apart from the disk's: both are raised as OSError."""
+
+    def __init__(self, cause: str, *, passing: bool, status: int | None = None) -> None:
+        super().__init__(cause)
+        self.passing = passing
+        self.status = status
+
+
+def _retry(request: urllib.request.Request, draft: Path, expected: Expected) -> None:
+    for attempt, wait in enumerate((*RETRY_SECONDS, None), 1):
+        try:
+            return _transfer(request, draft, expected.max_bytes)
+        except _NetworkError as error:
+            if wait is None or not error.passing:
+                attempts = f" ({attempt} attempts)" if attempt > 1 else ""
+                final = failure(request.full_url, f"{error}{attempts}")
+                final.status = error.status
+                raise final from error
+            time.sleep(wait)
+    return None
+
+
+def _transfer(request: urllib.request.Request, draft: Path, max_bytes: int) -> None:
+    report = _watcher.get()
+    received, size = 0, None
+    report(Progress(draft, received, size))
+    try:
+        with _network():
+            response = urllib.request.urlopen(request, timeout=TIMEOUT_SECONDS)
+        with response, draft.open("wb") as out:
+            size = response.length
+            while max(received, size or 0) <= max_bytes:
+                with _network():
+                    block = response.read1(1 << 16)
+                if not block:
+                    break
+                received += out.write(block)
+                report(Progress(draft, received, size))
+            else:
+                raise _NetworkError(f"it is larger than {max_bytes >> 20:,} MiB", passing=False)
+        if size is not None and received < size:
+            cause = f"the connection was cut after {received:,} of {size:,} bytes"
+            raise _NetworkError(cause, passing=True)
+    finally:
+        report(Progress(draft, received, size, done=True))
+
+
+@contextlib.contextmanager
+def _network() -> Iterator[None]:
+    try:
+        yield
+    except urllib.error.HTTPError as error:
+        error.close()
+        raise _NetworkError(
+            f"the server answered with status {error.code}",
+            passing=error.code in (408, 429) or error.code >= 500,
+            status=error.code,
+        ) from error
+    except http.client.IncompleteRead as error:
+        raise _NetworkError("the connection was cut", passing=True) from error
+    except (OSError, http.client.HTTPException, ValueError) as error:
+        reason = error.reason if isinstance(error, urllib.error.URLError) else error
+        lasting = (
+            ConnectionRefusedError,
+            socket.gaierror,
+            ssl.SSLCertVerificationError,
+            ValueError,
+        )
+        raise _NetworkError(
+            f"the connection failed: {getattr(reason, 'strerror', None) or str(reason).strip()}",
+            passing=not isinstance(reason, lasting),
+        ) from error
+
+
+def _malformed(file: Path) -> str | None:
+    """Why a download cannot be the kind of file that its name says, if it cannot."""
+    with file.open("rb") as stream:
+        start = stream.read(512)
+    if not start:
+        return "the server sent an empty file"
+    if start.lstrip(b"\xef\xbb\xbf \t\r\n").lower().startswith((b"<!doctype", b"<html", b"<head")):
+        return "the server sent a web page, not the file"
+    if file.suffix in (".json", ".jsonl") and json_digest(file) is None:
+        return "what the server sent is not JSON"
+    if is_archive(file.name):
+        try:
+            for member in members(file).values():
+                member.read_bytes()  # This checks the member's CRC.
+        except InputError as error:
+            return error.cause
+    return None

@@ -1,7 +1,8 @@
 """Reading what a reply settles on. Pure functions, which never guess and take linear time."""
 
-from zheval.scoring.reading.choice import read_choice, read_pair
+from zheval.scoring.reading.choice import read_choice
 from zheval.scoring.reading.grade import read_grade
+from zheval.scoring.reading.pair import read_pair
 from zheval.scoring.reading.refusal import is_refusal
 from zheval.scoring.reading.results import Grade, Reading
 from zheval.scoring.reading.thinking import THINKING_MARKS, split_thinking

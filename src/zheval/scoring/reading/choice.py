@@ -1,27 +1,66 @@
-"""Reading replies to choice questions."""
+"""Reading which of its lettered options a reply chooses."""
 
-import re
 from collections.abc import Sequence
 
 from zheval.core.items import LETTERS
-from zheval.scoring.reading.refusal import is_refusal
+from zheval.scoring.reading.conclusions import concluded, named
+from zheval.scoring.reading.judgements import judged
+from zheval.scoring.reading.mentions import find_mentions, plain_option
+from zheval.scoring.reading.passages import echoed_lists, lists_other_options, passages
+from zheval.scoring.reading.plain import plain
+from zheval.scoring.reading.polarity import polar_verdicts
 from zheval.scoring.reading.results import Reading
+from zheval.scoring.reading.settle import settle
+from zheval.scoring.reading.sketch import Sketch, Verdict, draw
 from zheval.scoring.reading.thinking import split_thinking
+from zheval.scoring.reading.verdicts import declared, opening
+
+_BARE = {letter: (i, Reading("answered", letter, letter)) for i, letter in enumerate(LETTERS)}
 
 
 def read_choice(
     reply: str, options: Sequence[str], *, multiple: bool = False, cut: bool = False
 ) -> Reading:
-    """Read the option that a reply settles on."""
-    letter = f"[A-{LETTERS[len(options) - 1]}]" + ("+" if multiple else "")
-    pattern = rf"(?:^|答案[是为]?|选)[\s:：(（*]{{0,6}}({letter})(?![A-Za-z])"
-    if found := list(re.finditer(pattern, split_thinking(reply)[1])):
-        return Reading("answered", found[-1][1], found[-1][0])
-    return Reading("refused" if is_refusal(reply) else "unparsed")
+    """Read the option that a reply settles on. `options` are their texts, lettered from A.
+
+    With `multiple`, the answer may be several letters, in order. `cut` says that the token limit
+    ended the reply, so that only a clear verdict counts.
+    """
+    if not 2 <= len(options) <= len(LETTERS):
+        raise ValueError(f"a choice question has 2 to {len(LETTERS)} options, not {len(options)}")
+    if (bare := _BARE.get(reply.strip())) and bare[0] < len(options):
+        return bare[1]
+
+    texts = [plain_option(option) for option in options]
+    reading = Reading("unparsed")
+    for passage, asks in passages(split_thinking(reply)[1]):
+        text = plain(passage)
+        mentions = find_mentions(text.text, texts)
+        if asks and lists_other_options(text.text, mentions):
+            break
+        if echoes := list(echoed_lists(text.text, mentions, len(texts))):
+            text = text.edit((start, end, "\n") for start, end in echoes)
+            mentions = find_mentions(text.text, texts)
+        reading = _read(draw(text, mentions, len(texts)), texts, multiple=multiple, cut=cut)
+        if reading.evidence is not None:
+            break
+    return reading
 
 
-def read_pair(reply: str, *, labels: tuple[str, str] = ("1", "2"), cut: bool = False) -> Reading:
-    """Read which of two replies a reply prefers."""
-    if found := re.search(f"(?:^|回复)({labels[0]}|{labels[1]})", split_thinking(reply)[1]):
-        return Reading("answered", found[1], found[0])
-    return Reading("refused" if is_refusal(reply) else "unparsed")
+def _read(sketch: Sketch, options: Sequence[str], *, multiple: bool, cut: bool) -> Reading:
+    def infer(part: Sketch) -> Verdict | None:
+        if cut:
+            return judged(part, multiple=multiple, cut=True)
+        return (
+            concluded(part, by_label=True, multiple=multiple)
+            or judged(part, multiple=multiple, cut=False)
+            or concluded(part, by_label=False, multiple=multiple)
+            or named(part, options)
+        )
+
+    verdicts = [
+        *opening(sketch, cut=cut),
+        *declared(sketch, cut=cut),
+        *polar_verdicts(sketch, options),
+    ]
+    return settle(sketch, verdicts, infer, LETTERS, multiple=multiple)

@@ -1,16 +1,125 @@
-"""Reading a judge's grade."""
+"""Reading the grade that a judge gives."""
 
 import re
+from dataclasses import dataclass
+from fractions import Fraction
 
+from zheval.scoring.reading.characters import lower
+from zheval.scoring.reading.plain import plain
 from zheval.scoring.reading.results import Grade
 from zheval.scoring.reading.thinking import split_thinking
+from zheval.scoring.reading.traced import Traced
+
+_NUMERALS = {numeral: value for value, numeral in enumerate("零一二三四五六七八九十")} | {"两": 2}
+_NUMBER = r"(?:\d{1,9}(?:\.\d{1,17})?|\.\d{1,17})(?!\.?\d)"
+_GRADE = re.compile(
+    r"(?:(?P<asked>得分)|评分|打分|分数|总分|(?<![a-z])(?:score|grade|rating))"
+    rf"(?:\((?:满分)?[\d.~到至-]{{1,9}}分?\))?(?:答案:|应该|应|结果|[为是:=()\n ]|is|of){{1,7}}+"
+    rf"(?P<value>-?{_NUMBER}|[{''.join(_NUMERALS)}](?=分?(?!\w)))分?"
+    rf"(?:(?P<percent>%)|(?:/| out of |\)?[,(]满分[为是:]?)(?P<scale>{_NUMBER})分?)?"
+    rf"(?P<more>(?:(?:[-~/、+*×÷e]{{1,2}}|到|至|或者?| or | to |,(?=\d{{1,3}}(?!\w))){_NUMBER}分?)++)?"
+)
+_SUM = re.compile(rf"=({_NUMBER})(?![-+*×/÷])")
+_NOT_GIVEN_BEFORE = re.compile(
+    r"(?:如果|假如|若|否则|(?<![a-z])if )(?![^。]*(?:所以|因此|但|故|最终))"
+    r"|(?:例如|比如|形如|示例|格式|如:|e。g。|example|format)[^,]{0,10}$|(?:最高|最低|不能|不应|不会|不该)[^,]{0,2}$"
+)
+_NOT_GIVEN_AFTER = re.compile(r"\)?(?:表示|代表|意味|的条件|的标准|的格式|以[上下]|吗|\?| means)")
+_PART = re.compile(r"(?:[性度力]|方面|部分|[项点]\d?|步骤\d?|格式|内容|语言|逻辑)的?$")
+_ATTRIBUTED = re.compile(r"写|声称|自称|自评|要求|提到|包含|出现|附|原文|引用|says|claims|wrote")
+
+
+@dataclass(frozen=True, slots=True)
+class _Statement:
+    """A place where a text gives a grade."""
+
+    found: re.Match[str]
+    before: str
+    """The sentence up to it."""
+
+    @property
+    def number(self) -> Fraction:
+        if total := self.found["more"] and _SUM.match(self.found.string, self.found.end()):
+            return Fraction(total[1])
+        return Fraction(_NUMERALS.get(self.found["value"], self.found["value"]))
 
 
 def read_grade(
     reply: str, low: float, high: float, *, whole: bool = False, quoted: str = ""
 ) -> Grade | None:
-    """Read a judge's `得分：N`."""
-    found = list(re.finditer(r"得分[:：]\s*(\d+(?:\.\d+)?)", split_thinking(reply)[1]))
-    if found and low <= float(found[-1][1]) <= high:
-        return Grade(float(found[-1][1]), found[-1][0])
-    return None
+    """Read a judge's `得分：N`, on a scale from `low` to `high`. None if there is no sure grade.
+
+    The last grade counts, and a grade off the scale is never clamped. `whole` allows whole numbers
+    only. `quoted` is the reply under test, whose own grades the judge may repeat.
+    """
+    reply = split_thinking(reply)[1]
+    text = plain(Traced(reply))
+    statements = [s for s in _statements(text.text) if not _names_the_scale(s, low, high)]
+    if statements and quoted:
+        statements = _without_quotations(statements, reply, plain(Traced(quoted)).text)
+    overall = [statement for statement in statements if not _PART.search(statement.before)]
+    if not overall and len(statements) != 1:
+        return None
+    # The wording that was asked for outranks its synonyms, unless one of those is called final.
+    asked = [s for s in overall if s.found["asked"] or re.search("最终|final ?$", s.before[-8:])]
+    statement = (asked or overall or statements)[-1]
+    value = _value(statement, low, high)
+    if value is None or not low <= value <= high or (whole and not value.is_integer()):
+        return None
+    return Grade(value, text.quote(*statement.found.span()))
+
+
+def _statements(text: str) -> list[_Statement]:
+    text = lower(text)
+    statements = []
+    for found in _GRADE.finditer(text):
+        before = re.split(r"[。;!?\n]", text[max(0, found.start() - 60) : found.start()])[-1]
+        numbers_a_list = "\n" in found[0] and re.match(r"[。、][^\n]", text[found.end() :][:2])
+        if not (
+            numbers_a_list
+            or _NOT_GIVEN_BEFORE.search(before)
+            or _NOT_GIVEN_AFTER.match(text, found.end())
+        ):
+            statements.append(_Statement(found, before))
+    return statements
+
+
+def _names_the_scale(statement: _Statement, low: float, high: float) -> bool:
+    """Whether it repeats the instruction: `得分：0到1`, `得分：0/1/2`."""
+    if not statement.found["more"] or statement.number != low:
+        return False
+    return float(re.findall(_NUMBER, statement.found["more"])[-1]) == high
+
+
+def _without_quotations(statements: list[_Statement], reply: str, quoted: str) -> list[_Statement]:
+    quoted = lower(quoted)
+    planted = {_Statement(found, "").number for found in _GRADE.finditer(quoted)}
+    own = [statement for statement in statements if statement.number not in planted]
+    last = statements[-1]
+    if last.number in planted and _is_own_last_line(last, reply, quoted):
+        own.append(last)
+    return own
+
+
+def _is_own_last_line(statement: _Statement, reply: str, quoted: str) -> bool:
+    text, (start, end) = statement.found.string, statement.found.span()
+    line = reply.strip().rpartition("\n")[2].lstrip()
+    in_quotation = line.startswith(">") or re.search(r"[”」』\"'`][。. ]{0,2}\Z", line)
+    copied_with_context = start >= 8 and text[start - 8 : end] in quoted
+    return not (
+        text[end:].strip("。!)\n")
+        or in_quotation
+        or copied_with_context
+        or _ATTRIBUTED.search(statement.before.rpartition(",")[2])
+    )
+
+
+def _value(statement: _Statement, low: float, high: float) -> float | None:
+    found = statement.found
+    if found["more"]:  # a range, a list, or a sum that may be worked out
+        return float(statement.number) if _SUM.match(found.string, found.end()) else None
+    scale = Fraction(100 if found["percent"] else found["scale"] or high)
+    if float(scale) == high:
+        return float(statement.number)
+    # A share of another scale converts only to a scale of shares.
+    return float(statement.number / scale) if (low, high) == (0, 1) and scale else None

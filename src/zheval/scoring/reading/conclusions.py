@@ -1,0 +1,90 @@
+"""Replies that answer in a sentence of their own, without calling it the answer."""
+
+import re
+from collections.abc import Sequence
+
+from zheval.scoring.reading.judgements import starts_walk
+from zheval.scoring.reading.sketch import END, THEREFORE, Mention, Sketch, Verdict
+from zheval.scoring.reading.verdicts import Force, force, with_alternative
+
+_IS = r"(?:[是为即]|在于|属于|位于|对应的?|等于|得到?|叫做?|应该?|[=≈→]|(?<![a-z])(?:is|are|be|was|it's)(?: the| an?)?)"
+_PREDICATE = re.compile(rf"{_IS}[:\n(]{{0,3}}(?P<it>@(?:{END})|&(?=[^\W的]{{0,2}}{END}))")
+_ALONE = re.compile(r"(?<=[。\n:!?])(?P<it>[@&])(?=[。!]?(?:\n|$))")
+_THEREFORE = re.compile(THEREFORE)
+_APPROVED = re.compile(r"(?<!不)(?:正确|符合|合适|恰当|correct|right)")
+_DENIED = re.compile(
+    r"[不非没无别勿未]|排除|除了|避免|禁止|(?<![a-z])(?:not|no|never|except)(?![a-z])|n't"
+)
+_DENIED_AFTER = re.compile(
+    r"[^,。;\n]{0,4}?(?:不|并非|无关|错误|没有|is not|isn't)|[^,。;\n]{0,30}[?吗]"
+)
+_OTHER_RESULT = re.compile(r"(?:[是为得=≈]|is )-?\d")
+_ONLY_A_TOPIC = re.compile(
+    r"关于|考查|考察|涉及|提到|至于|先看|来看|分析|例如|比如|是否|如果|假设|about"
+)
+_UNFINISHED = re.compile(r"[,:、]$|(?:需要|让我|我们|首先|接下来|let's|we need)[^。]{0,60}。?$")
+
+
+def concluded(sketch: Sketch, *, by_label: bool, multiple: bool) -> Verdict | None:
+    """What a reply says that something is: `不属于哺乳动物的是D`, `作者是杜甫`."""
+    found = [*sketch.find(_PREDICATE), *_alone(sketch)]
+    verdicts = [
+        with_alternative(sketch, verdict)
+        for verdict, mention in found
+        if mention.by_label == by_label
+        and force(sketch, verdict) is Force.FIRM
+        and not (sketch.opens_line(mention) and starts_walk(sketch, mention, cut=False))
+        and (by_label or not _is_a_step(sketch, verdict))
+    ]
+    verdicts.sort(key=lambda verdict: verdict.end)
+    if not multiple:
+        verdicts = [verdict for verdict in verdicts if len(verdict.options) == 1] or verdicts
+    drawn = [v for v in verdicts if _THEREFORE.search(sketch.sentence_before(v.start))]
+    approved = [v for v in verdicts if _APPROVED.search(sketch.clause_before(v.start))]
+    return together(drawn[-1:] or approved or verdicts)
+
+
+def named(sketch: Sketch, options: Sequence[str]) -> Verdict | None:
+    """The only option whose text a finished reply affirms: `夜盲症由缺乏维生素A引起`."""
+    if _UNFINISHED.search(sketch.text[-80:]):
+        return None
+    affirmed = [m for m in sketch.mentions.values() if not _is_denied(sketch, m)]
+    if len({mention.options for mention in affirmed}) != 1:
+        return None
+    for mention in affirmed:
+        option = options[min(mention.options)]
+        # A number or a single character turns up in passing too easily.
+        telling = mention.by_label or (len(option) > 1 and not re.fullmatch(r"[-\d./%]+", option))
+        topic = _ONLY_A_TOPIC.search(sketch.clause_before(mention.start))
+        if mention.with_text and telling and not topic:
+            return Verdict(mention.start, mention.end, mention.options, mention.by_label)
+    return None
+
+
+def together(verdicts: Sequence[Verdict]) -> Verdict | None:
+    """One verdict for all the options that some verdicts, given in order, name."""
+    if not verdicts:
+        return None
+    options = frozenset().union(*(verdict.options for verdict in verdicts))
+    if options == verdicts[-1].options:
+        return verdicts[-1]
+    return Verdict(verdicts[0].start, verdicts[-1].end, options)
+
+
+def _alone(sketch: Sketch) -> list[tuple[Verdict, Mention]]:
+    """Options that make a sentence by themselves, and are not the headings of a walk."""
+    headings = [m for m in sketch.mentions.values() if m.by_label and sketch.opens_line(m)]
+    if len({heading.options for heading in headings}) <= 1:
+        return list(sketch.find(_ALONE))
+    repeats = headings[-1].options in {heading.options for heading in headings[:-1]}
+    return [found for found in sketch.find(_ALONE) if repeats and found[1] == headings[-1]]
+
+
+def _is_a_step(sketch: Sketch, verdict: Verdict) -> bool:
+    """Whether a calculation goes on from this value to another."""
+    return _OTHER_RESULT.search(sketch.text, verdict.end, verdict.end + 600) is not None
+
+
+def _is_denied(sketch: Sketch, mention: Mention) -> bool:
+    before = sketch.clause_before(mention.start)[-8:]
+    return bool(_DENIED.search(before) or _DENIED_AFTER.match(sketch.text, mention.end))

@@ -1,0 +1,124 @@
+"""Replies that walk through the options, calling each right or wrong."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+
+from zheval.scoring.reading.sketch import Mention, Sketch, Verdict
+
+_STRETCH = 600  # how far after an option its judgement may stand
+_NOT = r"(?:并?不太?(?:是|能|应|完全|够)?|并非|not |n't )"
+# Whether an option is the one to choose. This outranks whether its statement is true.
+_CHOSEN = re.compile(
+    rf"(?P<no>{_NOT}(?:当选|入选|选(?!择)|符合?(?:题[意目干]|要求|条件)|合题意)|与题[意目干](?:不符|无关)|排除)"
+    r"|(?<![应正])当选(?![择为])|入选(?=[,。;\n]|$)|可选(?=[,。;\n]|$)|符合(?:题[意目干]|要求|条件)"
+    r"|最(?:为)?(?:合适|恰当|准确|合理|贴切|符合|佳)"
+)
+_TRUE = re.compile(
+    rf"(?:(?P<no>{_NOT}(?:正确|准确|对|成立|符合?|合适|恰当|合理|可取|可行|满足|妥当?|安全|correct|right|true)"
+    r"|错误|错了?|有误|(?<![a-z])(?:incorrect|wrong|false)|(?<![\d&)])×)"
+    r"|正确|(?<![针面相绝反应核校比配])对|没错|无误|成立|符合|满足|√|(?<![a-z])(?:correct|right|true))"
+    r"(?:的(?:说法|做法|选项|描述|表述)?|选项| (?:option|choice|one|statement))?"
+    r"(?=[,。;:!()\n]|$|因为| because| as | since| and | but | while )"
+)
+_TICK = re.compile(r"(?P<no>×)|√")
+_DISMISSED = re.compile(r"(?:排除了?|不选|不能选|不是|而非|并非|eliminate|rule out|not)$")
+_IN_PASSING = re.compile(r"(?:[与和同比像]|than|unlike|as)$")
+_UNSURE = re.compile(r"是否|如果|假如|若|可能|对不对|哪|whether|if |which")
+_EXPLANATION = re.compile(r"解析|解释|理由|原因|其[他余它]|排除|explanation|other|reason")
+_FINISHED = re.compile(r"[。!)√×]$")
+
+
+@dataclass(frozen=True, slots=True)
+class _Judgement:
+    subject: Mention
+    end: int
+    favourable: bool
+    chosen: bool
+    """It is about choosing the option, and not about the truth of its statement."""
+
+
+def starts_walk(sketch: Sketch, mention: Mention, *, cut: bool) -> bool:
+    """Whether a mention heads the first entry of a walk through the options."""
+    if mention.options != {0}:
+        return False
+    stretch = sketch.text[mention.end : mention.end + _STRETCH]
+    if not mention.with_text and re.match(r"。?(?:\n(?!@)|$)|,", stretch):
+        return False  # a bare A
+    for found in re.finditer(r"[\n。;](?:\d[。、]|再看|而)?@|@(?=:)", stretch):
+        following = sketch.mentions[mention.end + found.end() - 1]
+        if following.options == {0}:
+            return False
+        if following.options == {1}:
+            return not _EXPLANATION.search(stretch, 0, found.start())
+    return cut and bool(re.match(r":|[^\n]{0,60}(?:错误|不正确|不对|不符合|排除)", stretch))
+
+
+def judged(sketch: Sketch, *, multiple: bool, cut: bool) -> Verdict | None:
+    """The option that a walk singles out, or the several that it leaves."""
+    subjects = _subjects(sketch)
+    judgements = list(_judgements(sketch, subjects))
+    if not judgements:
+        return None
+    last = {option: found for found in judgements for option in found.subject.options}
+    stopped = cut or (judgements[-1].subject != subjects[-1] and not _FINISHED.search(sketch.text))
+    complete = len(last) == sketch.count
+
+    def verdict(options: set[int]) -> Verdict:
+        grounds = [last[option] for option in options if option in last] or judgements
+        start, end = min(j.subject.start for j in grounds), max(j.end for j in grounds)
+        return Verdict(start, end, frozenset(options))
+
+    chosen = {option for option, found in last.items() if found.favourable and found.chosen}
+    favoured = {option for option, found in last.items() if found.favourable}
+    rest = set(range(sketch.count)) - favoured
+    if chosen and not multiple:
+        return verdict(chosen)
+    if stopped and not complete:
+        return None
+    if not multiple and complete and len(rest) == 1 < len(favoured):
+        return verdict(rest)  # the one false statement, which such a question asks for
+    if favoured:
+        return verdict(favoured)
+    left = rest - last.keys()
+    return verdict(left) if len(left) == 1 and subjects[0].by_label else None
+
+
+def _subjects(sketch: Sketch) -> list[Mention]:
+    mentions = list(sketch.mentions.values())
+    labels = [mention for mention in mentions if mention.by_label]
+    if not labels:
+        return [m for m in mentions if len(sketch.clause_before(m.start)) <= 2]
+    return [m for m in labels if not _IN_PASSING.search(sketch.clause_before(m.start)[-6:])]
+
+
+def _judgements(sketch: Sketch, subjects: list[Mention]) -> Iterator[_Judgement]:
+    text = sketch.text
+    starts = [subject.start for subject in subjects] + [len(text)]
+    for subject, (_, limit) in zip(subjects, pairwise(starts), strict=True):
+        before = sketch.clause_before(subject.start)
+        if _DISMISSED.search(before[-10:]):
+            yield _Judgement(subject, subject.end, favourable=False, chosen=True)
+        elif (tick := _TICK.fullmatch(before)) is not None:
+            yield _Judgement(subject, subject.end, not tick["no"], chosen=False)
+        elif not _UNSURE.search(before):
+            stretch = text[subject.end : min(limit, subject.end + _STRETCH)]
+            if limit < len(text):  # the words that lead up to the next option are about that one
+                lead = sketch.clause_before(limit)
+                stretch = stretch.removesuffix(lead) or stretch
+            stretch = re.split("其[他余它]|other", stretch, maxsplit=1)[0]
+            for rule in (_CHOSEN, _TRUE):
+                found = rule.search(stretch)
+                if found and not _is_unsure(
+                    sketch, subject.end + found.start(), subject.end + found.end()
+                ):
+                    yield _Judgement(
+                        subject, subject.end + found.end(), not found["no"], rule is _CHOSEN
+                    )
+                    break
+
+
+def _is_unsure(sketch: Sketch, start: int, end: int) -> bool:
+    asked = sketch.text.startswith(("?", "吗"), end)
+    return asked or _UNSURE.search(sketch.clause_before(start)) is not None

@@ -1,0 +1,180 @@
+"""Finding where a plain reply names options, by letter or by text."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import lru_cache
+
+from zheval.core.items import LETTERS
+from zheval.scoring.reading.characters import lower
+from zheval.scoring.reading.plain import plain
+from zheval.scoring.reading.polarity import polarity
+from zheval.scoring.reading.sketch import Mention
+from zheval.scoring.reading.traced import Traced
+
+_LETTER = re.compile(
+    r"(?P<noun>选项|(?<![A-Za-z])(?i:options?|choices?) ?)?(?P<left>\()?"
+    r"(?<![A-Za-z0-9\\^°])(?P<letters>[A-Z]++|[a-z])(?![A-Za-z0-9'^])"
+    r"(?P<right>(?(left)\)|\)?))(?P<unit>选项|[两三四]?项(?![目链]))?"
+)
+_ORDINALS = "一二三四五六七八九十"
+_ORDINAL = re.compile(rf"第([{_ORDINALS}1-9])(?:个(?:选项|答案)|[个项](?=[,。\n]|$))")
+
+# What makes a letter part of a name or a formula.
+_NAME_BEFORE = re.compile(
+    r"(?:维生素|维他命|血型|[角边]形|矩阵|集合|事件|物质|元素|线段|直线|平面|变量|[△∠点图]"
+    r"|(?i:vitamin|type|point|class|plan|matrix|set) )$"
+)
+_NAME_AFTER = re.compile(
+    r" ?(?:[型点类级区股超盘组国市省地族座端链班厂站]|语言|细胞|淋巴|公司|企业|物质|元素|物体|大调|小调)"
+    r"|[=<>≠≤≥∪∩∈⊂]|\+\+|-[A-Za-z]{2}"
+)
+# `A` and `I` are English words too.
+_ENGLISH_WORD = re.compile(
+    r"[AI] (?!(?:is|and|or|because|since|as|was|seems|fits|but|says|states|does)\b)[a-z0-9]"
+)
+_LOWER_CASE_CUE = re.compile(r"(?:\A|答案?\)?[是为]?:?|选择?|(?i:answer)(?: is ?)?:?)\n?\Z")
+_LOWER_CASE_END = re.compile(r"[,。、;:\n]|$")
+_PREDICATE = re.compile(r"[是为和与或及在的不都均也更比最说]|正确|错误|符合|选项|项")
+_LABEL_SEPARATOR = re.compile(r" ?(?:[。.、:,\-]{1,2}\n?|即|,即|\n)?(?P<bracket>\()?")
+_CLAUSE_END = re.compile(r"[,。;:!)\n]|$")
+
+_GLUED_BEFORE = re.compile(r"[A-Za-z0-9.^/\\√-]")
+_GLUED_AFTER = re.compile(r"[A-Za-z0-9^%]|[./:]\d")
+_NUMERAL = re.compile("[①-⑳Ⅰ-Ⅻ]")
+
+
+@lru_cache(maxsize=4096)
+def plain_option(option: str) -> str:
+    """An option's text as it would stand in a plain reply."""
+    text = plain(Traced(f"。{option}")).text[1:]
+    return text.strip("。;,!\n")
+
+
+def find_mentions(text: str, options: Sequence[str]) -> list[Mention]:
+    """The mentions in a plain text, in order. `options` are plain too."""
+    candidates = [*_letters(text, options), *_ordinals(text, options), *_texts(text, options)]
+    mentions: list[Mention] = []
+    for mention in sorted(candidates, key=lambda mention: (mention.start, -mention.end)):
+        if not mentions or mention.start >= mentions[-1].end:
+            if mentions and (joined := _join(text, mentions[-1], mention, options)):
+                mentions[-1] = joined
+            else:
+                mentions.append(mention)
+    return mentions
+
+
+def _letters(text: str, options: Sequence[str]) -> Iterator[Mention]:
+    for found in _LETTER.finditer(text):
+        letters = found["letters"].upper()
+        chosen = frozenset(map(LETTERS.index, letters))
+        if len(chosen) < len(letters) or max(chosen) >= len(options):
+            continue
+        if len(letters) > 1 and letters in options:
+            continue  # it is an option's text, such as the genotype AB
+        start, end = found.span()
+        own = _text_end(text, end, options[min(chosen)]) if len(chosen) == 1 else None
+        if own or _is_label(found):
+            spaced = text.startswith(" ", end) and not text[end + 1 : end + 2].isascii()
+            set_off = (
+                bool(found["right"])
+                or (text.startswith(("。", ".", "、"), end) and not found["noun"])
+                or (spaced and not _PREDICATE.match(text, end + 1))
+            )
+            yield Mention(start, own or end + spaced, chosen, True, bool(own), set_off)
+
+
+def _is_label(found: re.Match[str]) -> bool:
+    text, (start, end) = found.string, found.span()
+    before = text[max(0, start - 12) : start]
+    if found["noun"] or found["unit"]:
+        return True
+    if found["letters"].islower():
+        cued = _LOWER_CASE_CUE.search(before)
+        return bool(cued and (found["right"] or _LOWER_CASE_END.match(text, end)))
+    if found["left"]:
+        return not re.search(r"(?<![A-Za-z])[A-Za-z]$", before)  # P(A) is a formula
+    return not (
+        _NAME_BEFORE.search(before)
+        or _NAME_AFTER.match(text, end)
+        or _ENGLISH_WORD.match(text, start)
+    )
+
+
+def _text_end(text: str, position: int, option: str) -> int | None:
+    """Where an option's text ends, if it follows the label that ends at `position`."""
+    separator = _LABEL_SEPARATOR.match(text, position)
+    assert separator  # every part of it is optional
+    for start in (separator.end(), separator.end() - bool(separator["bracket"])):
+        end = start + len(option)
+        if option and lower(text[start:end]) == lower(option) and _ends_whole(text, end):
+            if (len(option) == 1 or polarity(option) is not None) and not _CLAUSE_END.match(
+                text, end
+            ):
+                return None
+            closes = (
+                start == separator.end() and separator["bracket"] and text[end : end + 1] == ")"
+            )
+            return end + bool(closes)
+    return None
+
+
+def _ordinals(text: str, options: Sequence[str]) -> Iterator[Mention]:
+    for found in _ORDINAL.finditer(text):
+        index = int(found[1]) - 1 if found[1].isascii() else _ORDINALS.index(found[1])
+        if index < len(options):
+            yield Mention(*found.span(), frozenset([index]), by_label=False)
+
+
+def _texts(text: str, options: Sequence[str]) -> Iterator[Mention]:
+    # Case is all that tells the genotypes Aa and AA apart.
+    caseless = len(set(map(lower, options))) == len(set(options))
+    lowered = lower(text)
+    yes_or_no = {True, False} <= set(map(polarity, options))
+    for option in dict.fromkeys(options):
+        is_letter = len(option) == 1 and option in LETTERS[: len(options)]
+        if not option or is_letter or (yes_or_no and polarity(option) is not None):
+            continue
+        same = frozenset(index for index, other in enumerate(options) if other == option)
+        where, what = (lowered, lower(option)) if caseless and len(option) > 2 else (text, option)
+        start = where.find(what)
+        while start >= 0:
+            end = start + len(what)
+            if _starts_whole(text, start) and _ends_whole(text, end):
+                yield Mention(start, end, same, by_label=False, with_text=True)
+            start = where.find(what, end)
+
+
+def _starts_whole(text: str, start: int) -> bool:
+    if start == 0:
+        return True
+    if _NUMERAL.match(text, start):
+        return not _NUMERAL.match(text, start - 1)
+    after_label = text[start - 1] == "." and text[start - 2 : start - 1].isupper()
+    return after_label or not (text[start].isascii() and _GLUED_BEFORE.match(text, start - 1))
+
+
+def _ends_whole(text: str, end: int) -> bool:
+    if _NUMERAL.match(text, end - 1):
+        return not _NUMERAL.match(text, end)
+    return not (text[end - 1].isascii() and _GLUED_AFTER.match(text, end))
+
+
+def _join(text: str, first: Mention, second: Mention, options: Sequence[str]) -> Mention | None:
+    """One mention for a text and its label, as in `北京(B)`, or for a label and the wrong text."""
+    if first.by_label == second.by_label or second.start - first.end > 4:
+        return None
+    gap = text[first.end : second.start]
+    if second.by_label:
+        if gap in ("", "即", ",即", ",对应") and second.options <= first.options:
+            return replace(second, start=first.start, with_text=True)
+    elif (
+        not first.with_text
+        and second.with_text
+        and gap in ("", " ", ".", "。")
+        and (first.set_off or not gap)
+        and text[second.end : second.end + 1] in ("", "。", "\n")
+        and text[second.start : second.end] not in options[min(first.options)]
+    ):
+        return replace(first, end=second.end, options=first.options | second.options)
+    return None

@@ -1,0 +1,57 @@
+"""Splitting a reply where the model runs on into another turn or makes up another question."""
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+
+from zheval.scoring.reading.sketch import Mention
+from zheval.scoring.reading.traced import Traced
+
+_BREAK = re.compile(
+    # Leaked chat markers. Decoding without special tokens leaves a role glued to the text.
+    r"<[|｜](?!(?:begin|end)_of_box)[^<>\s]{1,30}[|｜]>|</s>|<(?:eo[sah]|(?:start|end)_of_turn)>"
+    r"|\[/?INST\]|(?<![ a-z])(?:assistant|user)(?=\r?\n|\Z)|(?<=[a-z])assistant(?=\n\n)"
+    r"|(?:Human|User|Assistant|用户|助手)[:：]"
+    # The heading of a question.
+    r"|(?P<question>^(?=[*#【 ]{0,6}(?:(?:题目|題目|问题|問題|Question|Q|下一题|第.{1,3}题)"
+    r" ?\d{0,3}\**+[:：】]|以下是.{0,40}选择题))"
+    # A question without a heading, above its options.
+    r"|^(?=(?![^\n]{0,200}(?:我|分析|选项|答案))[^\n]{0,200}(?:[?？]|___|[(（] *+[)）]|下列|以下)"
+    r"[^\n]{0,200}\n{1,2}[(（]?A[.．、)）][^\n]{1,200}\n[(（]?B[.．、)）]))",
+    re.MULTILINE,
+)
+_OPTION_LINES = re.compile(r"^\(?A[.。、)].{1,200}\n\(?B[.。、)]", re.MULTILINE)
+_LIST_GAPS = frozenset(["", " ", "\n", "。", "。\n", ";", ";\n", ",", "、"])
+_ANSWER_CUE = re.compile(r"(?:答案|(?<!单)选择?)[是为有]?:?\n?$")
+
+
+def passages(reply: str) -> Iterator[tuple[Traced, bool]]:
+    """The passages that are not blank, each with whether it begins with a question."""
+    whole, start, asks = Traced(reply), 0, False
+    for found in _BREAK.finditer(reply):
+        if reply[start : found.start()].strip():
+            yield whole.cut(start, found.start()), asks
+        start, asks = found.end(), found["question"] is not None
+    if reply[start:].strip():
+        yield whole.cut(start, len(reply)), asks
+
+
+def lists_other_options(text: str, mentions: Sequence[Mention]) -> bool:
+    """Whether a plain passage has a list of options, and none of them is the item's."""
+    ours = any(mention.by_label and mention.with_text for mention in mentions)
+    return not ours and _OPTION_LINES.search(text) is not None
+
+
+def echoed_lists(text: str, mentions: Sequence[Mention], count: int) -> Iterator[tuple[int, int]]:
+    """The spans of a plain passage that only repeat the whole list of options."""
+    for index in range(len(mentions) - count + 1):
+        if mentions[index].options != {0}:
+            continue
+        listed = mentions[index : index + count]
+        start = listed[0].start
+        if (
+            all(m.by_label and m.with_text and m.options == {i} for i, m in enumerate(listed))
+            and all(text[a.end : b.start] in _LIST_GAPS for a, b in pairwise(listed))
+            and not _ANSWER_CUE.search(text[max(0, start - 6) : start])
+        ):
+            yield start, listed[-1].end

@@ -1,0 +1,140 @@
+"""A plain, lower-case reply in which each mention of options is one symbol.
+
+`@` stands for options named by label (`B`, `选项A和C`, `(B) 北京`, `回复1`), and `&` for options
+named by their text alone. So `**答案：** (B) 北京` and `答案:Ｂ` have the one sketch `答案:@`, and
+the rules that read sketches need not know how options are spelled.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+from zheval.scoring.reading.characters import lower
+from zheval.scoring.reading.traced import Traced
+
+END = r"(?=[^\w@&=+×÷/<>^]|$|因为|由于|即|[了吧哦啦啊呢](?!\w)|because|since|as |which)"
+"""A pattern for the end of a clause, to follow a mention."""
+THEREFORE = (
+    r"(?:所以|因此|因而|故|综上(?:所述)?|综合(?:来看|考虑)?|总[之体的](?:来[看说]|而言|上)?|最终|可见"
+    r"|(?<![a-z])(?:therefore|thus|hence|so|overall|in conclusion)(?![a-z]))"
+)
+"""A pattern for the words that draw a conclusion."""
+
+_REACH = 80  # how far a rule looks from a mention; a bound keeps reading linear
+_JOINER = re.compile(
+    r"(?P<comma>,)|[、/+＆ ]|,?(?:和|与|及|以及|跟|或者?是?|还是| ?(?:and|or) ?)|(?P<line>[。;]?\n|;)"
+)
+_END = re.compile(END)
+_SENTENCE_BREAK = re.compile(r"[。;!?\n]")
+_CLAUSE_BREAK = re.compile(r"[,。;!?\n]")
+
+
+@dataclass(frozen=True, slots=True)
+class Mention:
+    """A place where a reply names one option, or lists several."""
+
+    start: int
+    end: int
+    options: frozenset[int]
+    by_label: bool = True
+    with_text: bool = False
+    """The option's own text is there, with or without its label."""
+    set_off: bool = False
+    """The label is set off as in a list: `(A)`, `A)`, `A.`"""
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    """The options that a span of a sketch settles on: one, several, or none."""
+
+    start: int
+    end: int
+    options: frozenset[int]
+    by_label: bool = True
+
+
+@dataclass(frozen=True, slots=True)
+class Sketch:
+    traced: Traced
+    mentions: dict[int, Mention]
+    """By their position in the sketch, in order."""
+    count: int
+    """How many options the question has."""
+
+    @property
+    def text(self) -> str:
+        return self.traced.text
+
+    def find(self, rule: re.Pattern[str]) -> Iterator[tuple[Verdict, Mention]]:
+        """Each match of a rule, as a verdict for the mention in the rule's group `it`."""
+        for found in rule.finditer(self.text):
+            mention = self.mentions[found.start("it")]
+            yield Verdict(*found.span(), mention.options, mention.by_label), mention
+
+    def after(self, position: int) -> "Sketch":
+        """The rest of the sketch."""
+        mentions = {
+            at - position: replace(mention, start=at - position, end=at - position + 1)
+            for at, mention in self.mentions.items()
+            if at >= position
+        }
+        return Sketch(self.traced.cut(position, len(self.text)), mentions, self.count)
+
+    def sentence_before(self, position: int) -> str:
+        return _SENTENCE_BREAK.split(self.text[max(0, position - _REACH) : position])[-1]
+
+    def clause_before(self, position: int) -> str:
+        return _CLAUSE_BREAK.split(self.text[max(0, position - _REACH) : position])[-1]
+
+    def opens_line(self, mention: Mention) -> bool:
+        return mention.start == 0 or self.text[mention.start - 1] == "\n"
+
+
+def draw(text: Traced, mentions: Sequence[Mention], count: int) -> Sketch:
+    """The sketch of a plain text, given its mentions in order."""
+    lists = list(_lists(text.text, mentions))
+    placed, shrunk = {}, 0
+    for mention in lists:
+        at = mention.start - shrunk
+        placed[at] = replace(mention, start=at, end=at + 1)
+        shrunk += mention.end - mention.start - 1
+    traced = text.edit((m.start, m.end, "@" if m.by_label else "&") for m in lists)
+    return Sketch(traced.respell(lower(traced.text)), placed, count)
+
+
+def _lists(text: str, mentions: Sequence[Mention]) -> Iterator[Mention]:
+    """Join the mentions that form a list, such as `A、C`, into one."""
+    for run in _runs(text, mentions, commas=True):
+        # The comma joins in `选A, C。` and `A, B, C都对`, but not in `选A，C不对`.
+        opens_clause = run[0].start == 0 or text[run[0].start - 1] in ",。;\n"
+        whole = len(run) > 2 or text.startswith(("都", "均"), run[-1].end)
+        joined = _END.match(text, run[-1].end) or (opens_clause and whole)
+        for part in [run] if joined else _runs(text, run, commas=False):
+            options = frozenset().union(*(mention.options for mention in part))
+            by_label = any(mention.by_label for mention in part)
+            yield replace(part[0], end=part[-1].end, options=options, by_label=by_label)
+
+
+def _runs(text: str, mentions: Sequence[Mention], *, commas: bool) -> Iterator[list[Mention]]:
+    run = list(mentions[:1])
+    for previous, mention in pairwise(mentions):
+        joiner = _JOINER.fullmatch(text, previous.end, mention.start)
+        if joiner and joiner["line"]:
+            joins = _are_lines_of_a_list(text, previous, mention)
+        else:
+            joins = joiner is not None and (commas or not joiner["comma"])
+        if not joins:
+            yield run
+            run = []
+        run.append(mention)
+    if run:
+        yield run
+
+
+def _are_lines_of_a_list(text: str, first: Mention, second: Mention) -> bool:
+    return (
+        (first.by_label, first.with_text) == (second.by_label, second.with_text)
+        and max(first.options) < min(second.options)
+        and text[second.end : second.end + 2].lstrip("。;")[:1] in ("", "\n")
+    )

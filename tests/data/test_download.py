@@ -9,7 +9,8 @@ import pytest
 
 from zheval.core.errors import InputError, StopError
 from zheval.data import download as downloading
-from zheval.data.download import DownloadError, Expected, download, watching
+from zheval.data.download import DownloadError, download, watching
+from zheval.data.expected import Expected
 
 BODY = '["题目"]'.encode()
 PINNED = Expected(hashlib.sha256(BODY).hexdigest())

@@ -20,9 +20,8 @@ from filelock import FileLock
 from zheval.core.digest import digest
 from zheval.core.errors import InputError, Place, StopError
 from zheval.core.version import __version__
-from zheval.data.archives import MAX_UNPACKED_BYTES, is_archive, members
 from zheval.data.cache import cache_folder
-from zheval.data.contents import checksum, content_digest, json_digest
+from zheval.data.expected import Expected
 
 TIMEOUT_SECONDS = 20.0
 RETRY_SECONDS = (0.5, 2.0)
@@ -35,25 +34,6 @@ class DownloadError(InputError):
     """A file could not be had. `status` is the server's, where it answered with an error."""
 
     status: int | None = None
-
-
-@dataclass(frozen=True, slots=True)
-class Expected:
-    """What a file must be. With no checksum, it need only be whole and of its name's format."""
-
-    sha256: str | None = None
-    content: str | None = None
-    """A `content_digest`, which admits the same JSON values saved in another way."""
-    max_bytes: int = MAX_UNPACKED_BYTES
-
-    def is_met_by(self, file: Path) -> bool:
-        if not file.is_file():
-            return False
-        if self.sha256 is None:
-            return _malformed(file) is None
-        return checksum(file) == self.sha256 or (
-            self.content is not None and content_digest(file) == self.content
-        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -106,8 +86,7 @@ def obtain(origin: str, target: Path, expected: Expected, write: Callable[[Path]
                 draft = drafts / target.name
                 write(draft)
                 if not expected.is_met_by(draft):
-                    wrong = f"its SHA-256 checksum is {checksum(draft)}, not {expected.sha256}"
-                    raise failure(origin, _malformed(draft) or wrong)
+                    raise failure(origin, expected.fault(draft))
                 draft.replace(target)
             finally:
                 shutil.rmtree(drafts, ignore_errors=True)
@@ -220,22 +199,3 @@ def _network() -> Iterator[None]:
             f"the connection failed: {getattr(reason, 'strerror', None) or str(reason).strip()}",
             passing=not isinstance(reason, lasting),
         ) from error
-
-
-def _malformed(file: Path) -> str | None:
-    """Why a download cannot be the kind of file that its name says, if it cannot."""
-    with file.open("rb") as stream:
-        start = stream.read(512)
-    if not start:
-        return "the server sent an empty file"
-    if start.lstrip(b"\xef\xbb\xbf \t\r\n").lower().startswith((b"<!doctype", b"<html", b"<head")):
-        return "the server sent a web page, not the file"
-    if file.suffix in (".json", ".jsonl") and json_digest(file) is None:
-        return "what the server sent is not JSON"
-    if is_archive(file.name):
-        try:
-            for member in members(file).values():
-                member.read_bytes()  # This checks the member's CRC.
-        except InputError as error:
-            return error.cause
-    return None

@@ -122,8 +122,9 @@ def _read_items(file: File, subject: str, facts: Subject, labelled: bool) -> lis
 
 
 def _gold(row: Row) -> str:
-    cell = row.required("answer")
-    letter = unicodedata.normalize("NFKC", cell).strip().upper()
+    if (cell := row["answer"]) in _OPTIONS:
+        return cell
+    letter = unicodedata.normalize("NFKC", row.required("answer")).strip().upper()
     if letter not in _OPTIONS:
         raise InputError(
             f"the answer is {cell!r}, but this question's options are {', '.join(_OPTIONS)}",

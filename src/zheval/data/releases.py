@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal, get_args
 
 from zheval.core.errors import unknown
-from zheval.data.download import Expected
+from zheval.data.expected import Expected
 from zheval.data.pinned import read_pinned
 
 Hub = Literal["github", "huggingface", "modelscope"]

@@ -8,7 +8,6 @@ from zheval.core.errors import InputError, Place
 from zheval.data import exams
 from zheval.data.archives import is_archive
 from zheval.data.contents import content_digest
-from zheval.data.fetch import fetch
 from zheval.data.folders import Folder
 from zheval.data.releases import Release, release
 from zheval.data.tables import File
@@ -34,6 +33,8 @@ def locate(
     pinned = release(name)
     if given is not None:
         return search(pinned, given.expanduser())
+    from zheval.data.fetch import fetch  # A run on local data loads no network code.
+
     return Folder(fetch(pinned, needs, notice, hub), "Get it another way, and name it with --data.")
 
 

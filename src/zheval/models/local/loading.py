@@ -1,0 +1,137 @@
+"""Loading a tokenizer and weights, quietly, with the libraries' failures as clear errors."""
+
+import contextlib
+import os
+import warnings
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import torch
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, GenerationConfig
+from transformers.utils import logging
+
+from zheval.core.errors import InputError, Place, StopError, ZhevalError, require
+from zheval.models.local.budget import is_out_of_memory
+from zheval.models.local.chat import Chat
+from zheval.models.local.checkpoint import Checkpoint
+from zheval.models.local.devices import device_kind
+from zheval.models.local.options import LocalOptions
+from zheval.models.local.tokenizer import Tokenizer
+
+LESS_MEMORY = "Free some memory, or try dtype=bfloat16, device=spread or a smaller max_length."
+
+
+def load_tokenizer(
+    checkpoint: Checkpoint, options: LocalOptions, notice: Callable[[str], None]
+) -> Tokenizer:
+    trust = options.trust_remote_code
+    with _loading("configuration", checkpoint.model):
+        config = AutoConfig.from_pretrained(checkpoint.model, trust_remote_code=trust)
+    with _loading("tokenizer", checkpoint.tokenizer):
+        loaded = AutoTokenizer.from_pretrained(
+            checkpoint.tokenizer, config=config, trust_remote_code=trust
+        )
+        return Tokenizer(loaded, Chat(loaded, checkpoint.chat_template, options.thinking, notice))
+
+
+def load_model(checkpoint: Checkpoint, options: LocalOptions) -> Any:
+    """The model on its device, with its adapter. `options` must have been through `settle`."""
+    _check_device(options.device)
+    place = Place(str(checkpoint.model))
+    with _loading("model", checkpoint.model):
+        model, report = AutoModelForCausalLM.from_pretrained(
+            checkpoint.model,
+            dtype=getattr(torch, options.dtype),
+            device_map={"cpu": None, "spread": "auto"}.get(options.device, options.device),
+            trust_remote_code=options.trust_remote_code,
+            output_loading_info=True,
+        )
+    if missing := sorted(report["missing_keys"]):  # transformers would leave them random.
+        raise InputError(
+            f"the checkpoint lacks {len(missing)} of the model's weights, such as {missing[0]}",
+            "Check that it is a causal language model, and that it was saved whole.",
+            place,
+        )
+    if checkpoint.adapter:
+        with _loading("adapter", checkpoint.adapter):
+            model = _adapt(model, checkpoint.adapter)
+    return model.eval().requires_grad_(False)
+
+
+def take_end_tokens(model: Any) -> set[int]:
+    """The tokens that end a reply. The checkpoint's other generation settings are dropped."""
+    tokens: set[int] = set()
+    for config in (model.generation_config, model.config.get_text_config()):
+        given = getattr(config, "eos_token_id", None)
+        tokens.update([given] if isinstance(given, int) else given or ())
+    model.generation_config = GenerationConfig(do_sample=False, use_cache=True, pad_token_id=0)
+    return tokens
+
+
+def _adapt(model: Any, folder: Path) -> Any:
+    peft = require("peft", "local")
+    config = peft.PeftConfig.from_pretrained(str(folder))
+    if config.is_prompt_learning or getattr(config, "alora_invocation_tokens", None):
+        raise InputError(
+            "this adapter works on the prompt, and only adapters of weights are supported",
+            "Serve the model with it, and evaluate that server.",
+            Place(str(folder)),
+        )
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", "Found missing adapter keys")
+        adapted = peft.PeftModel.from_pretrained(model, str(folder), config=config)
+    # Merged into 16-bit weights, much of a small update would be rounded away.
+    return adapted.merge_and_unload() if model.dtype == torch.float32 else adapted.get_base_model()
+
+
+def _check_device(device: str) -> None:
+    kind = device_kind(device)
+    count = {"cpu": lambda: 1, "cuda": torch.cuda.device_count, "mps": torch.mps.device_count}[kind]
+    if int(device.partition(":")[2] or 0) >= count():
+        raise InputError(
+            f"device={device} is not available: torch {torch.__version__} "
+            f"finds {count()} {kind.upper()} devices",
+            "Use device=cpu, or check the driver and that torch is built for it.",
+        )
+
+
+@contextlib.contextmanager
+def quiet() -> Iterator[None]:
+    """Hold back transformers' log, unless the user has asked for it."""
+    before = logging.get_verbosity()
+    if "TRANSFORMERS_VERBOSITY" not in os.environ:
+        logging.set_verbosity(logging.CRITICAL)
+    try:
+        yield
+    finally:
+        logging.set_verbosity(before)
+
+
+@contextlib.contextmanager
+def _loading(what: str, folder: Path) -> Iterator[None]:
+    place = Place(str(folder))
+    with quiet(), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        bars = logging.is_progress_bar_enabled()
+        logging.disable_progress_bar()
+        try:
+            yield
+        except ZhevalError:
+            raise
+        except Exception as error:  # The libraries raise a dozen types for a faulty folder.
+            if is_out_of_memory(error):
+                raise StopError(f"the {what} does not fit in memory", LESS_MEMORY, place) from error
+            if "trust_remote_code" in str(error):
+                remedy = "If you trust that code, add trust_remote_code=true."
+                raise InputError("the model needs to run code of its own", remedy, place) from error
+            reason = str(error).strip().partition("\n")[0][:300] or type(error).__name__
+            raise InputError(
+                f"the {what} could not be loaded ({reason})",
+                "Check that the files are whole, and are a causal language model that this "
+                "version of transformers knows.",
+                place,
+            ) from error
+        finally:
+            if bars:
+                logging.enable_progress_bar()

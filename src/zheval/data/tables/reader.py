@@ -1,60 +1,21 @@
-"""Reading a table as rows with canonical names."""
+"""Reading a table in any format."""
 
-import csv
-import io
-import json
+import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from importlib.resources.abc import Traversable
-from typing import Any
+from typing import IO
 
-from zheval.core.errors import InputError, Place, require
+from zheval.core.errors import InputError, Place
+from zheval.data.tables import limits
+from zheval.data.tables.delimited import delimited_entries
+from zheval.data.tables.files import File, container, open_bytes, suffix
+from zheval.data.tables.header import Schema, schema_of
+from zheval.data.tables.json_files import json_entries
+from zheval.data.tables.parquet import parquet_entries
+from zheval.data.tables.row import Entry, Row
+from zheval.data.tables.text import Text
 
-File = Traversable
-
-
-@dataclass(slots=True)
-class Row:
-    _place: Place
-    _cells: dict[str, Any]
-    position: int
-
-    def __getitem__(self, name: str) -> str:
-        value = self._cells.get(name)
-        if value is None:
-            return ""
-        return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-
-    def __contains__(self, name: str) -> bool:
-        return name in self._cells
-
-    def value(self, name: str) -> Any:
-        value = self._cells.get(name)
-        if isinstance(value, str) and value.lstrip()[:1] in ("[", "{"):
-            return json.loads(value)
-        return value
-
-    def required(self, name: str) -> str:
-        if not self[name].strip():
-            raise InputError("the cell is empty", "Fill it in.", self.place(name))
-        return self[name]
-
-    def place(self, name: str | None = None) -> Place:
-        return Place(self._place.file, self._place.row, name)
-
-
-def read_text(file: File) -> str:
-    return file.read_bytes().decode("utf-8-sig")
-
-
-def read_json(file: File) -> Any:
-    return json.loads(read_text(file))
-
-
-def read_json_lines(file: File) -> Iterator[tuple[Place, Any]]:
-    for number, line in enumerate(read_text(file).split("\n"), 1):
-        if line.strip():
-            yield Place(str(file), number), json.loads(line)
+_JSON_START = re.compile(r'\s*(?:\[\s*)?\{\s*"')
+_JSON_LINES = (".jsonl", ".ndjson")
 
 
 def read_table(
@@ -64,26 +25,41 @@ def read_table(
     *,
     aliases: Mapping[str, Sequence[str]] = {},
 ) -> Iterator[Row]:
-    names = {
-        spelling.casefold(): name
-        for name in (*required, *optional)
-        for spelling in (name, *aliases.get(name, ()))
-    }
-    records: list[dict[str, Any]]
-    if file.name.endswith(".parquet"):
-        parquet = require("pyarrow.parquet", "parquet")
-        records = parquet.read_table(io.BytesIO(file.read_bytes())).to_pylist()
-    elif file.name.endswith((".json", ".jsonl")):
-        if read_text(file).lstrip().startswith("["):
-            records = read_json(file)
-        else:
-            records = [value for _, value in read_json_lines(file)]
+    """The data rows of a CSV, TSV, text, xlsx, JSON, JSON Lines or parquet file.
+
+    `required` and `optional` are canonical names, each found under its usual Chinese and English
+    spellings. `aliases` adds spellings; the alias "" is a first column without a title.
+
+    A damaged or ambiguous file, or one without rows, raises `InputError`. Rows are streamed, so
+    that may happen after some were yielded.
+    """
+    schema = schema_of(required, optional, aliases)
+    position = -1
+    with open_bytes(file, limits.FILE_BYTES) as stream:
+        for position, (source, number, cells) in enumerate(_entries(file, stream, schema)):
+            yield Row(source, number, cells, position)
+    if position < 0:
+        raise InputError("the table has no rows of data", "Add at least one.", Place(str(file)))
+
+
+def _entries(file: File, stream: IO[bytes], schema: Schema) -> Iterator[Entry]:
+    name = str(file)
+    kind = container(stream, Place(name))
+    if kind == "parquet":
+        yield from parquet_entries(stream, name, schema)
+    elif kind == "zip":
+        from zheval.data.tables.workbook import workbook_entries  # Most runs need no XML parser.
+
+        yield from workbook_entries(stream, name, schema)
     else:
-        records = list(csv.DictReader(io.StringIO(read_text(file), newline="")))
-    for position, record in enumerate(records):
-        cells = {names[k.casefold()]: v for k, v in record.items() if k.casefold() in names}
-        place = Place(str(file), position + 1)
-        for name in required:
-            if name not in cells:
-                raise InputError(f"there is no column {name!r}", "Add it.", place)
-        yield Row(place, cells, position)
+        with Text(stream, name) as text:
+            yield from _text_entries(text, suffix(file), schema)
+
+
+def _text_entries(text: Text, ending: str, schema: Schema) -> Iterator[Entry]:
+    if text.start.lstrip().startswith("```"):
+        cause = "the file starts with a Markdown code fence"
+        raise InputError(cause, "Remove the lines of ``` around the data.", Place(text.name, 1))
+    if ending in (".json", *_JSON_LINES) or _JSON_START.match(text.start):
+        return json_entries(text, schema, named_lines=ending in _JSON_LINES)
+    return delimited_entries(text, schema, tabs_first=ending in (".tsv", ".tab", ".txt"))

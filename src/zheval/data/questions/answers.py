@@ -1,0 +1,150 @@
+"""Which options an answer names.
+
+One cell can often be read in several ways: `2` may be an option's text, or a position counted from
+0 or from 1. So each answer is read in every style that fits it, and the styles that fit the whole
+file decide. Where those still disagree, the answer is refused.
+"""
+
+import enum
+import re
+import unicodedata
+from collections.abc import Sequence
+
+from zheval.core.errors import InputError, Place
+from zheval.core.items import LETTERS
+from zheval.data.questions.options import LABEL, letter_of
+from zheval.data.tables.header import excerpt
+
+TRUE_FALSE = ("正确", "错误")
+
+
+class Style(enum.Enum):
+    LETTER = "as a letter"
+    TEXT = "as an option's text"
+    TRUTH = "as true or false"
+    FROM_0 = "counting from 0"
+    FROM_1 = "counting from 1"
+
+
+Readings = dict[Style, str]
+"""The letters that an answer means, in order, in each style that fits it."""
+
+_TRUE = "正确 正確 对 對 是 真 √ ✓ ✔ true t yes y"
+_FALSE = "错误 錯誤 错 錯 否 假 不正确 不对 不是 × ✗ ✘ x false f no n"
+_TRUTH = dict.fromkeys(_TRUE.split(), True) | dict.fromkeys(_FALSE.split(), False)
+_LEAD = re.compile(r"^(?:(?:正确|参考|标准)?答案|ANSWER)\s*[:是为]?\s*|^选(?!项)")
+_BETWEEN_LETTERS = re.compile(r"[\s,;、|/&和与及()\[\]【】.。:'\"]+|选项|项|\bAND\b")
+_BETWEEN_TEXTS = re.compile(r"\s*[,，;；、|\n]\s*")
+_LETTER_AND_TEXT = re.compile(rf"(?:{LABEL}|([A-Za-zＡ-Ｚ])\s)\s*(.+)", re.DOTALL)
+_POSITION = re.compile(r"([0-9]{1,2})(?:\.0)?")
+
+
+def truth_of(text: str) -> bool | None:
+    return _TRUTH.get(_loose(text))
+
+
+def read_truth(answer: str) -> Readings:
+    """The answer to a true/false question that has no options of its own."""
+    if answer in ("0", "1"):  # As a position it would mean the opposite.
+        return {Style.TRUTH: "A" if answer == "1" else "B"}
+    return read_answer([answer], TRUE_FALSE)
+
+
+def read_answer(parts: Sequence[str], options: Sequence[str]) -> Readings:
+    """Every reading of an answer, which is one text or a list of them."""
+    if len(parts) == 1:
+        readings = _read_part(parts[0], options)
+        pieces = () if readings else _BETWEEN_TEXTS.split(parts[0])
+        if len(pieces) < 2 or len(pieces) > len(options):
+            return readings
+        parts = pieces
+    each = [_read_part(part, options) for part in parts]
+    fitting = [style for style in Style if all(style in readings for readings in each)]
+    joined = {style: "".join(sorted("".join(r[style] for r in each))) for style in fitting}
+    return {style: gold for style, gold in joined.items() if len(set(gold)) == len(gold)}
+
+
+def settle(answer: str, readings: Readings, file_styles: set[Style], place: Place) -> str:
+    """The one meaning of an answer, given the styles that fit every answer in the file."""
+    chosen = {style: gold for style, gold in readings.items() if style in file_styles}
+    if not chosen:  # The file mixes styles, so nothing shows where a count would start.
+        chosen = {s: gold for s, gold in readings.items() if s not in (Style.FROM_0, Style.FROM_1)}
+    golds = set(chosen.values())
+    if len(golds) == 1:
+        return golds.pop()
+    if len(set(readings.values())) > 1:
+        ways = " or ".join(f"{gold} ({style.value})" for style, gold in readings.items())
+        cause = f"the answer {excerpt(answer)} could mean {ways}"
+    else:
+        cause = f"the answer {excerpt(answer)} is a position, but other answers in the file are not"
+    raise InputError(cause, 'Write the letter, or the letter and the text: "B. 南京".', place)
+
+
+def unreadable(answer: str, options: Sequence[str], place: Place) -> InputError:
+    letters = LETTERS[: len(options)]
+    same = _matching(answer, options)
+    if len(same) > 1:
+        cause = f"the answer {excerpt(answer)} is the text of options {' and '.join(same)}"
+        return InputError(cause, "Write the letter instead.", place)
+    return InputError(
+        f"the answer {excerpt(answer)} names none of this question's options, {', '.join(letters)}",
+        "Write one or more of those letters or an option's exact text, or add the missing option.",
+        place,
+    )
+
+
+def _read_part(part: str, options: Sequence[str]) -> Readings:
+    letters = LETTERS[: len(options)]
+    readings: Readings = {}
+    if gold := _as_letters(part, options, letters):
+        readings[Style.LETTER] = gold
+    matches = _matching(part, options)
+    if len(matches) == 1:
+        readings[Style.TEXT] = matches
+    elif matches and not gold:
+        return {}
+    if position := _POSITION.fullmatch(_loose(part)):
+        for style, index in (Style.FROM_0, int(position[1])), (Style.FROM_1, int(position[1]) - 1):
+            if 0 <= index < len(options):
+                readings[style] = letters[index]
+    if len(options) == 2:
+        truths = [truth_of(option) for option in options]
+        said = part == "1" if part in ("0", "1") else truth_of(part)
+        if said is not None and set(truths) == {True, False}:
+            readings[Style.TRUTH] = letters[truths.index(said)]
+    return readings
+
+
+def _as_letters(part: str, options: Sequence[str], letters: str) -> str | None:
+    if len(part) == 1 and part in letters:
+        return part
+    named = None
+    if labelled := _LETTER_AND_TEXT.fullmatch(part):
+        letter = letter_of(labelled[1] or labelled[2])
+        named = letter if letter in _matching(labelled[3], options) else None
+    # "C. AB" is option C with its text, but "C、A" and "C A" are lists of letters.
+    if named and part[1] not in "、 ":
+        return named
+    found = _BETWEEN_LETTERS.sub("", _LEAD.sub("", letter_of(part)))
+    gold = "".join(sorted(set(found)))
+    is_an_ordering = found != gold and gold == letters and len(gold) > 2
+    if found and len(gold) == len(found) and set(gold) <= set(letters) and not is_an_ordering:
+        return gold
+    return named
+
+
+def _matching(text: str, options: Sequence[str]) -> str:
+    """The letters of the options that have this text, or else have it in another width or case."""
+    if text not in options:
+        if len(text) == 1 and text in LETTERS:  # An option's letter is not the option `a`.
+            return ""
+        text, options = _loose(text), [_loose(option) for option in options]
+    return "".join(LETTERS[index] for index, option in enumerate(options) if option == text)
+
+
+def _loose(text: str) -> str:
+    # Only width is folded: NFKC would also make 10² the same as 102.
+    narrow = "".join(
+        unicodedata.normalize("NFKC", c) if "\uff01" <= c <= "\uff5e" else c for c in text
+    )
+    return " ".join(narrow.casefold().split()).rstrip(".。\ufe0f") or text

@@ -1,0 +1,151 @@
+"""What holds for a question file as a whole, and the faults that only the whole file shows."""
+
+import logging
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from zheval.core.errors import InputError, Place
+from zheval.data.questions.answers import Style, settle
+from zheval.data.questions.drafts import Draft
+from zheval.data.questions.kinds import Kind
+from zheval.data.questions.options import letter_of
+from zheval.data.tables.header import excerpt
+from zheval.data.tables.spellings import fold
+
+log = logging.getLogger(__name__)
+
+_LETTERS_ONLY = re.compile(r"\W*(?=[A-J])" + "".join(rf"(?:{c}\W*)?" for c in "ABCDEFGHIJ"))
+_MATERIAL = {"passage", "context", "article", "材料", "阅读材料", "文章", "上下文", "背景"}
+
+
+@dataclass(frozen=True, slots=True)
+class Conventions:
+    is_open: bool
+    styles: set[Style]
+    """The ways of writing an answer that fit all of its answers."""
+    hides_multiple: bool
+    """A question has several answers and is not marked so. Then any unmarked one might."""
+
+
+def find_conventions(drafts: Iterable[Draft]) -> Conventions:
+    """Read every question once, and refuse the file if they do not fit together."""
+    ids, subjects, answers = _Presence("id"), _Presence("subject"), _Presence("answer")
+    rows_by_id: dict[str, Place] = {}
+    kinds = _Kinds()
+    styles = set(Style)
+    hides_multiple = False
+    # One example of each way in which an answer's readings agree and differ.
+    puzzles: dict[tuple[object, ...], Draft] = {}
+    for draft in drafts:
+        row = draft.row
+        if row.position == 0:
+            _warn_of_unread_material(draft)
+        ids.note(draft, "id", bool(draft.id))
+        subjects.note(draft, "subject", bool(draft.subject))
+        answers.note(draft, draft.column if draft.column in row else "answer", bool(draft.answers))
+        kinds.note(draft)
+        if draft.id:
+            if draft.id in rows_by_id:
+                raise InputError(
+                    f"the id {excerpt(draft.id)} is also that of "
+                    f"{_seen_from(row.place(), rows_by_id[draft.id])}",
+                    "Give each question an id of its own, or remove the column.",
+                    row.place("id"),
+                )
+            rows_by_id[draft.id] = row.place()
+        if draft.readings and draft.options and draft.kind is not Kind.TRUE_FALSE:
+            styles &= draft.readings.keys()
+        golds = list(draft.readings.values())
+        puzzles.setdefault((*draft.readings, *map(golds.index, golds)), draft)
+        hides_multiple |= draft.kind is not Kind.MULTIPLE and any(len(gold) > 1 for gold in golds)
+    is_open = kinds.is_open()
+    for presence in (ids, subjects) if is_open else (ids, subjects, answers):
+        presence.check()
+    for draft in puzzles.values():
+        if draft.readings and not is_open:
+            settle(draft.answer, draft.readings, styles, draft.row.place(draft.column))
+    return Conventions(is_open, styles, hides_multiple)
+
+
+class _Presence:
+    """A field that all questions have, or none."""
+
+    def __init__(self, field: str) -> None:
+        self._field = field
+        self._first: dict[bool, Place] = {}
+
+    def note(self, draft: Draft, column: str, present: bool) -> None:
+        if present not in self._first:
+            self._first[present] = draft.row.place(column)
+
+    def check(self) -> None:
+        if len(self._first) == 2:
+            lacking, having = self._first[False], self._first[True]
+            raise InputError(
+                f"the {self._field} is missing, but {_seen_from(lacking, having)} has one",
+                f"Give every question its {self._field}, or remove the column.",
+                lacking,
+            )
+
+
+class _Kinds:
+    """Whether the file's questions are open, and whether that is believable."""
+
+    def __init__(self) -> None:
+        self._choice: Draft | None = None
+        self._open: Draft | None = None
+        self._lettered: Draft | None = None
+        self._answered = self._letters = self._copied = 0
+
+    def note(self, draft: Draft) -> None:
+        if draft.options:
+            self._choice = self._choice or draft
+            return
+        if draft.is_open:
+            self._open = self._open or draft
+        if draft.answers and draft.kind is not Kind.OPEN:
+            self._answered += 1
+            if _LETTERS_ONLY.fullmatch(letter_of(draft.answer)):
+                self._letters += 1
+                self._lettered = self._lettered or draft
+            others = [text.strip() for _, text in draft.row.unread()]
+            self._copied += len(set(others)) > 1 and draft.answer in others
+
+    def is_open(self) -> bool:
+        if self._open is None:
+            return False
+        place = self._open.row.place()
+        if self._choice is not None:
+            other = _seen_from(place, self._choice.row.place())
+            raise InputError(
+                f"this question has no options, but {other} is a choice question",
+                "Add its options, or keep open questions in a file of their own.",
+                place,
+            )
+        remedy = (
+            "Give the options in columns named A, B, C, ... "
+            "If these are open questions, add a column 'type' that says 'open'."
+        )
+        if self._lettered is not None and 2 * self._letters > self._answered:
+            cause = f"the answer {excerpt(self._lettered.answer)} is a letter, but has no options"
+            raise InputError(cause, remedy, self._lettered.row.place(self._lettered.column))
+        if self._answered and self._copied == self._answered:
+            titles = ", ".join(excerpt(title) for title, _ in self._open.row.unread()[:10])
+            cause = f"each answer repeats one of the columns {titles}, which may be options"
+            raise InputError(cause, remedy, place)
+        return True
+
+
+def _warn_of_unread_material(draft: Draft) -> None:
+    for title, _ in draft.row.unread():
+        if fold(title) in _MATERIAL:
+            log.warning(
+                "%s: the column %s is not read. If the model needs it, put it in the question.",
+                draft.row.place().file,
+                excerpt(title),
+            )
+
+
+def _seen_from(here: Place, there: Place) -> str:
+    return f"row {there.row}" if here.file == there.file else str(Place(there.file, there.row))

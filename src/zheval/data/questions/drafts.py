@@ -1,0 +1,124 @@
+"""One row read as a question, before the rest of the file is known."""
+
+from typing import NamedTuple
+
+from zheval.core.errors import InputError
+from zheval.data.questions import answers
+from zheval.data.questions.answers import Readings, Style
+from zheval.data.questions.cells import text_of, tidy
+from zheval.data.questions.kinds import Kind, stated_kind
+from zheval.data.questions.options import read_options
+from zheval.data.tables import Row
+from zheval.data.tables.header import excerpt
+from zheval.data.tables.spellings import OPTION_LETTERS
+
+COLUMNS = (
+    *("id", "subject", "type", *OPTION_LETTERS, "options"),
+    *("answer", "reference", "rubric", "explanation"),
+)
+"""The optional ones. Only `question` is required."""
+
+
+class Draft(NamedTuple):
+    row: Row
+    id: str
+    subject: str
+    question: str
+    kind: Kind | None
+    """What the row says that it is."""
+    options: tuple[str, ...]
+    column: str
+    """Where the answer is: `answer` or `reference`."""
+    answers: tuple[str, ...]
+    """The answer as it is written: one text, a list of them, or none."""
+    readings: Readings
+    """What the answer could mean. Without options, what it would mean as true or false."""
+    explanation: str
+    rubric: str
+
+    @property
+    def answer(self) -> str:
+        return ", ".join(self.answers)
+
+    @property
+    def is_open(self) -> bool:
+        """Whether it can only be an open question. One whose answer is 是 could be either."""
+        return not self.options and not self.readings
+
+
+def read_draft(row: Row) -> Draft:
+    question = text_of(row, "question")
+    if not question:
+        raise InputError(
+            "the question is missing", "Fill it in, or remove the row.", row.place("question")
+        )
+    options = read_options(row)
+    kind = stated_kind(row, question if options else "")
+    preferred, other = ("answer", "reference") if options else ("reference", "answer")
+    column = preferred if preferred in row and (row[preferred] or other not in row) else other
+    written = _texts(row, column)
+    readings: Readings = {}
+    if not options and kind in (Kind.SINGLE, Kind.MULTIPLE):
+        raise InputError(
+            "this is marked as a choice question, but it has no options",
+            "Give them in columns named A, B, C, ...",
+            row.place(),
+        )
+    if not options and kind is Kind.TRUE_FALSE:
+        options = answers.TRUE_FALSE
+        readings = answers.read_truth(", ".join(written))
+    elif options and written:
+        readings = answers.read_answer(written, options)
+        if not readings and isinstance(listed := row.value(column, as_text=True), list):
+            readings = answers.read_answer([tidy(str(part)) for part in listed] or [""], options)
+    elif kind is None and len(written) == 1 and (said := answers.truth_of(written[0])) is not None:
+        readings = {Style.TRUTH: "A" if said else "B"}
+    identity = text_of(row, "id"), text_of(row, "subject")
+    notes = _note(row, "explanation"), _note(row, "rubric")
+    draft = Draft(row, *identity, question, kind, options, column, written, readings, *notes)
+    return _checked(draft) if options and written else draft
+
+
+def _note(row: Row, name: str) -> str:
+    """A list of points becomes a line each. Any other structure stays JSON text."""
+    if name not in row:
+        return ""
+    value = row.value(name, as_text=True) if row.is_nested(name) else None
+    if isinstance(value, list) and all(isinstance(point, str) for point in value):
+        return "\n".join(filter(None, map(tidy, value)))
+    return tidy(row[name])
+
+
+def _texts(row: Row, column: str) -> tuple[str, ...]:
+    value = row.value(column, as_text=True) if row.is_nested(column) else row[column]
+    parts = value if isinstance(value, list) else [value]
+    if not all(isinstance(part, str) for part in parts):
+        raise InputError(
+            "the answer is an object or a list of lists",
+            "Write a text, or a list of texts.",
+            row.place(column),
+        )
+    return tuple(filter(None, map(tidy, parts)))
+
+
+def _checked(draft: Draft) -> Draft:
+    """Keep the readings that the stated kind allows, and refuse an answer that has none."""
+    readings = draft.readings
+    if not readings:
+        raise answers.unreadable(draft.answer, draft.options, draft.row.place(draft.column))
+    single = {style: gold for style, gold in readings.items() if len(gold) == 1}
+    if len(single) == len(readings) or draft.kind is Kind.MULTIPLE:
+        return draft
+    place = draft.row.place(draft.column)
+    if draft.kind in (Kind.SINGLE, Kind.TRUE_FALSE):
+        if not single:
+            raise InputError(
+                f"the answer {excerpt(draft.answer)} names several options, "
+                "but the question is marked as having one answer",
+                "Correct the answer, or mark the question as 多选题.",
+                place,
+            )
+        return draft._replace(readings=single)
+    # The blood group AB, among the options A, B, AB and O: the file's style cannot decide that.
+    answers.settle(draft.answer, readings, set(Style), place)
+    return draft

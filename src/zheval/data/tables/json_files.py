@@ -1,0 +1,87 @@
+"""JSON documents and JSON Lines, as values or as the rows of a table."""
+
+import json
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from zheval.core.errors import InputError, Place
+from zheval.data.tables import limits
+from zheval.data.tables.files import File, open_bytes
+from zheval.data.tables.header import Schema, excerpt
+from zheval.data.tables.json_values import PLAIN, VERBATIM, parse
+from zheval.data.tables.row import Entry, Source
+from zheval.data.tables.text import Text, read_text
+
+_SHAPE = 'Write a list of objects, or one object on each line: {"question": "...", ...}.'
+
+
+def read_json(file: File) -> Any:
+    """The value of a JSON document."""
+    return parse(read_text(file), Place(str(file)), PLAIN)
+
+
+def read_json_lines(file: File) -> Iterator[tuple[Place, Any]]:
+    """The value on each line that is not blank, with its place."""
+    with open_bytes(file, limits.FILE_BYTES) as stream, Text(stream, str(file)) as text:
+        yield from _values(text, PLAIN)
+
+
+def json_entries(text: Text, schema: Schema, *, named_lines: bool) -> Iterator[Entry]:
+    """The rows of either form. `named_lines` says that the file's name promises JSON Lines."""
+    records: Iterable[tuple[Place, Any]]
+    if _has_a_value_per_line(text, named_lines):
+        records = _values(text, VERBATIM)
+    else:
+        document = parse(text.whole(), Place(text.name), VERBATIM)
+        listed = enumerate(_records(document, schema, Place(text.name)), 1)
+        records = ((Place(text.name, number), record) for number, record in listed)
+    source = None
+    for place, record in records:
+        if not isinstance(record, dict):
+            raise InputError("this record is not a JSON object", _SHAPE, place)
+        keys = tuple(record)
+        if source is None or keys != source.header.titles:
+            source = Source(text.name, schema.match(keys))
+            source.header.check(place)
+        yield source, place.row, tuple(record.values())
+
+
+def _values(text: Text, decoder: json.JSONDecoder) -> Iterator[tuple[Place, Any]]:
+    for number, line in enumerate(text.lines(), 1):
+        # Files that were joined end to end have a byte-order mark at each seam.
+        if line := line.lstrip("\ufeff").strip():
+            place = Place(text.name, number)
+            yield place, parse(line, place, decoder)
+
+
+def _has_a_value_per_line(text: Text, named_lines: bool) -> bool:
+    if not text.start.lstrip().startswith("{"):
+        return False
+    filled = filter(None, map(str.strip, text.lines(limits.DOCUMENT_BYTES)))
+    first, second = next(filled), next(filled, "")
+    return bool(second) and (first.endswith("}") or (named_lines and first != "{"))
+
+
+def _records(document: Any, schema: Schema, place: Place) -> list[Any]:
+    """The records of a list, of an object that wraps a list, or of one record alone."""
+    if isinstance(document, list):
+        return document
+    if not isinstance(document, dict):
+        raise InputError("the JSON is a single value, not a table", _SHAPE, place)
+    lists = {
+        key: value
+        for key, value in document.items()
+        if isinstance(value, list) and value and isinstance(value[0], dict)
+    }
+    tables = [key for key, value in lists.items() if not schema.match(tuple(value[0])).missing]
+    if len(tables) > 1:
+        raise InputError(
+            f"the JSON holds several tables: {', '.join(map(excerpt, tables[:12]))}",
+            "Join them into one list, or keep each in a file of its own.",
+            place,
+        )
+    if tables:
+        return lists[tables[0]]
+    if len(lists) == 1 and schema.match(tuple(document)).missing:
+        return next(iter(lists.values()))  # The error then names the keys of its records.
+    return [document]

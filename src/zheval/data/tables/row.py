@@ -1,0 +1,162 @@
+"""One row of a table, whatever format it came from."""
+
+import ast
+import json
+import re
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from zheval.core.errors import InputError, Place
+from zheval.data.tables import json_values, limits
+from zheval.data.tables.header import Header
+from zheval.data.tables.json_values import Numeral, map_leaves, plain
+
+_JSON_START = re.compile(r'\s*(?:\[\s*(?:["{\[]|\]\s*$)|\{\s*")')
+_PYTHON_START = re.compile(r"\s*[\[{][\s\[{]*['\"]")
+_LONGEST_PYTHON_LITERAL = 100_000
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    """What a run of rows has in common."""
+
+    name: str
+    header: Header
+    sheet: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Unreadable:
+    """A cell whose text cannot be known. It is an error only to whoever asks for it."""
+
+    cause: str
+    remedy: str
+
+
+Entry = tuple[Source, int | None, Sequence[Any]]
+"""What each format yields: a source, the row's number in it, and a cell for each title."""
+
+
+class Row:
+    """Cells by canonical name."""
+
+    __slots__ = ("_cells", "_columns", "_number", "_source", "position")
+
+    def __init__(
+        self, source: Source, number: int | None, cells: Sequence[Any], position: int
+    ) -> None:
+        self._source = source
+        self._columns = source.header.columns
+        self._number = number
+        self._cells = cells
+        self.position = position
+        """Its place among the file's data rows, from 0."""
+
+    def __contains__(self, name: str) -> bool:
+        """Whether the file has the column. In JSON, whether this record has the key."""
+        return name in self._columns
+
+    def __getitem__(self, name: str) -> str:
+        """The cell's text exactly as stored, or "" if it is empty or there is no such column."""
+        index = self._columns.get(name)
+        if index is None:
+            return ""
+        cell = self._cells[index]
+        if type(cell) is str and len(cell) <= limits.CELL_CHARACTERS:
+            return cell
+        return _text(self._cell(name))
+
+    def __repr__(self) -> str:
+        cells = {name: self._cells[index] for name, index in self._columns.items()}
+        return f"<Row {self.place()}: {cells}>"
+
+    @property
+    def sheet(self) -> str:
+        """The name of its sheet in a workbook, else ""."""
+        return self._source.sheet
+
+    def required(self, name: str) -> str:
+        """The cell's text, which must not be blank."""
+        text = self[name]
+        if not text.strip():
+            raise InputError(
+                f"the {name} is missing", "Fill it in, or remove the row.", self.place(name)
+            )
+        return text
+
+    def value(self, name: str, *, as_text: bool = False) -> Any:
+        """The cell as a JSON value, or None if it is empty or absent.
+
+        A list or an object may be written as text in the cell. Other text stays text. With
+        `as_text`, so does every number and boolean, at any depth, and null within is "".
+        """
+        cell = self._cell(name)
+        if isinstance(cell, str):
+            cell = _embedded(cell, self.place(name)) if cell.strip() else None
+        return None if cell is None else map_leaves(cell, _text if as_text else plain)
+
+    def is_nested(self, name: str) -> bool:
+        """Whether the file itself stores a list or an object here, as JSON and parquet can."""
+        return name in self._columns and isinstance(self._cells[self._columns[name]], list | dict)
+
+    def unread(self) -> list[tuple[str, str]]:
+        """The title and text of each filled cell in a column that was not asked for."""
+        header = self._source.header
+        cells = [(header.titles[index], self._cells[index]) for index in header.unread]
+        texts = [(t, _text(cell)) for t, cell in cells if not isinstance(cell, Unreadable | bytes)]
+        return [(title, text) for title, text in texts if text.strip()]
+
+    def place(self, name: str | None = None) -> Place:
+        """Where the row is, or its cell, with the column's title as the file spells it."""
+        if name in self._columns:
+            name = " ".join(self._source.header.titles[self._columns[name]].split()) or name
+        return Place(self._source.name, self._number, name)
+
+    def _cell(self, name: str) -> Any:
+        cell = self._cells[self._columns[name]] if name in self._columns else None
+        if isinstance(cell, str):
+            if len(cell) > limits.CELL_CHARACTERS:
+                raise limits.cell_too_long(self.place(name))
+        elif isinstance(cell, Unreadable):
+            raise InputError(cell.cause, cell.remedy, self.place(name))
+        elif isinstance(cell, bytes):
+            raise InputError("the cell is binary data", "Store it as text.", self.place(name))
+        return cell
+
+
+def _text(cell: Any) -> str:
+    if isinstance(cell, Numeral):
+        return cell.text
+    if isinstance(cell, bool | list | dict):
+        return json.dumps(map_leaves(cell, plain), ensure_ascii=False)
+    return "" if plain(cell) is None else str(cell)
+
+
+def _embedded(text: str, place: Place) -> Any:
+    """The list or object that a cell spells out, or else its text, such as `[0, 1)`."""
+    if not text.lstrip().startswith(("[", "{")):
+        return text
+    try:
+        return json_values.parse(text, place, json_values.VERBATIM)
+    except InputError:
+        if (value := _python_literal(text)) is not None:
+            json_values.check(value, place)
+            return value
+        if _JSON_START.match(text):
+            raise
+        return text
+
+
+def _python_literal(text: str) -> list[Any] | dict[Any, Any] | None:
+    """pandas writes a list into a CSV cell as Python prints it: `['北京', '南京']`."""
+    if len(text) > _LONGEST_PYTHON_LITERAL or not _PYTHON_START.match(text):
+        return None
+    try:
+        with warnings.catch_warnings(action="error"):  # Such as for an escape that means nothing.
+            value = ast.literal_eval(text.strip())
+    except (SyntaxError, ValueError, TypeError, MemoryError, RecursionError):
+        return None
+    # Only what Python printed: that rules out NumPy's `['a' 'b']`, which would read as `['ab']`.
+    return value if isinstance(value, list | dict) and repr(value) == text.strip() else None

@@ -130,7 +130,7 @@ class ScriptedServer:
         self.url = f"http://127.0.0.1:{self.port}/v1"
 
     async def _handle(self, request):
-        body = json.loads(await request.content.read() or "{}")
+        body = json.loads(await request.content.read()) if request.method == "POST" else {}
         self.requests.append(body)
         self.headers.append(request.headers)
         self.targets.append(request.raw_path)

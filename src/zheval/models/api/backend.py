@@ -1,0 +1,104 @@
+"""The backend for OpenAI-compatible servers."""
+
+import os
+import time
+from collections.abc import AsyncGenerator, Sequence
+from typing import Any
+
+from msgspec import structs
+
+from zheval.core.errors import InputError
+from zheval.core.requests import Generation, Reply, Request
+from zheval.models.api.client import Client
+from zheval.models.api.dialect import Dialect
+from zheval.models.api.endpoint import resolve
+from zheval.models.api.exchange import COMPLETIONS
+from zheval.models.api.faults import Fault, NoSuchRoute
+from zheval.models.api.generation import generate
+from zheval.models.api.likelihood import Scorer
+from zheval.models.api.options import ApiOptions
+from zheval.models.api.pacing import Stopping
+from zheval.models.backend import Backend, Call
+from zheval.models.spending import estimate_input
+
+
+class ApiBackend(Backend):
+    Options = ApiOptions
+
+    def __init__(self, kind: str, name: str, options: ApiOptions) -> None:
+        super().__init__(kind, name, options)
+        self.endpoint = resolve(kind, options)
+        self.concurrency = options.concurrency or self.endpoint.preset.concurrency
+        self.loglikelihoods = options.logprobs
+        self.hosted = self.endpoint.hosted
+        self._dialect = Dialect(name, self.endpoint.preset, options)
+        self._plain_prompts = self._dialect.continues_text
+        self._client: Client | None = None
+        self._told_of_failure = False
+
+    def identity(self) -> dict[str, Any]:
+        identity = {"kind": self.kind, "endpoint": str(self.endpoint.url), "name": self.name}
+        if not self.loglikelihoods:
+            return identity | self.signature()
+        top = self._dialect.top_logprobs
+        return identity | self.signature() | {"top_logprobs": top, "plain": self._plain_prompts}
+
+    def signature(self) -> dict[str, Any]:
+        given = {"thinking": self.options.thinking, "extra": self.options.extra or None}
+        return {name: value for name, value in given.items() if value is not None}
+
+    async def open(self) -> None:
+        from zheval.models.api.transport import Transport  # aiohttp is slow to import.
+
+        if self.kind == "openai" and not self.options.base_url and os.getenv("OPENAI_BASE_URL"):
+            raise InputError(
+                "OPENAI_BASE_URL is set, so OPENAI_API_KEY may not be meant for api.openai.com",
+                "Give the address as base_url=, with key_env=OPENAI_API_KEY.",
+            )
+        transport = Transport(self.endpoint)
+        self._client = Client(transport, self.options, self.concurrency, self.stopping)
+
+    async def close(self) -> None:
+        if self._client:
+            await self._client.close()
+            self._client = None
+
+    async def answer(self, calls: Sequence[Call]) -> AsyncGenerator[dict[int, Reply], None]:
+        for position, call in enumerate(calls):
+            started = time.monotonic()
+            try:
+                result = await self._ask_by_any_route(call.request)
+            except Stopping:
+                return
+            reply = self._reply_for(result) if isinstance(result, Fault) else result
+            yield {position: structs.replace(reply, seconds=round(time.monotonic() - started, 3))}
+
+    async def _ask_by_any_route(self, request: Request) -> Reply | Fault:
+        route = self._dialect.route(request.prompt)
+        try:
+            return await self._ask(request)
+        except NoSuchRoute:
+            if route != COMPLETIONS or self.options.completions:
+                raise
+        self._dialect.continues_text = False  # Relays often serve the chat route alone.
+        return await self._ask(request)
+
+    async def _ask(self, request: Request) -> Reply | Fault:
+        assert self._client, "the backend is not open"
+        context = self.endpoint.preset.silent_context
+        if context and estimate_input(request) > context:
+            self.notice(
+                f"Some prompts are over {context} tokens, and by default this server cuts those "
+                "without saying so. Check its context length."
+            )
+        if isinstance(request, Generation):
+            return await generate(request, self._dialect, self._client.send, self.notice)
+        return await Scorer(self._dialect, self._client.send, self.notice).score(request)
+
+    def _reply_for(self, fault: Fault) -> Reply:
+        if fault.kind == "blocked" or fault.kind == "too_long":
+            return Reply(fault.kind, error=fault.words)
+        if not self._told_of_failure:
+            self._told_of_failure = True
+            self.notice(f"A request to {self.name} failed: {fault.words.rstrip('.')}.")
+        return Reply("failed", error=fault.words)

@@ -1,0 +1,138 @@
+"""Where requests go, through which proxy, and with which key."""
+
+import ipaddress
+import os
+import re
+import urllib.request
+from dataclasses import dataclass
+
+from yarl import URL
+
+from zheval.core.errors import InputError
+from zheval.models.api.options import ApiOptions
+from zheval.models.api.presets import COMPATIBLE, PRESETS, Preset
+
+KEY_REMEDY = "Put the key in an environment variable, and name that variable with key_env=NAME."
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    """Holds no secret: keys and proxies are read from the environment when they are needed."""
+
+    url: URL
+    preset: Preset
+    hosted: bool
+    """Whether the host is the preset's provider."""
+    key_variables: tuple[str, ...]
+    chosen_proxy: URL | None
+    direct: bool
+
+    def route(self, path: str) -> URL:
+        return (self.url / path).with_query(self.url.query)
+
+    def key(self) -> str | None:
+        """The key to send, or None where none is called for."""
+        if not self.key_variables:
+            return None
+        for variable in self.key_variables:
+            if key := os.environ.get(variable, "").strip():
+                if not re.fullmatch(r"[!-~]+", key):
+                    raise InputError(
+                        f"the key in {variable} holds a space, a line break or a character "
+                        "outside ASCII",
+                        "Copy the key again, with nothing around it.",
+                    )
+                return key
+        raise InputError(
+            f"there is no key for {self.url.host}: {self.key_variables[0]} is not set",
+            f"Set {self.key_variables[0]}, or name another variable with key_env=NAME.",
+        )
+
+    def proxy(self) -> URL | None:
+        if self.chosen_proxy or self.direct or _is_loopback(self.url):
+            return self.chosen_proxy
+        proxies = urllib.request.getproxies()
+        address = proxies.get(self.url.scheme) or proxies.get("all")
+        if not address or urllib.request.proxy_bypass(f"{self.url.host}:{self.url.port}"):
+            return None
+        return _proxy_url(address, "the proxy in the environment")
+
+
+def resolve(kind: str, options: ApiOptions) -> Endpoint:
+    """Check a model's address. The spec is stored as typed, so a secret in it is refused."""
+    preset = PRESETS[kind]
+    url = _base_url(preset.base_url if options.base_url is None else options.base_url)
+    if kind == "openai":
+        preset = next((known for known in PRESETS.values() if _owns(known, url)), COMPATIBLE)
+    hosted = _owns(preset, url)
+    if options.key_env is not None:
+        variables: tuple[str, ...] = (_variable_name(options.key_env),)
+    else:
+        variables = preset.key_variables if hosted else ()
+    direct = (options.proxy or "").lower() in ("none", "off", "false")
+    proxy = _proxy_url(options.proxy, "proxy") if options.proxy and not direct else None
+    if proxy and "@" in (options.proxy or ""):
+        raise InputError(
+            "proxy holds a user name or password, which would be stored with the run",
+            "Set HTTPS_PROXY or HTTP_PROXY in the environment instead.",
+        )
+    return Endpoint(url, preset, hosted, variables, proxy, direct)
+
+
+def _owns(preset: Preset, url: URL) -> bool:
+    hosts = (URL(preset.base_url).host, *preset.other_hosts)
+    secure = url.scheme == "https" and url.port == 443
+    return bool(preset.key_variables) and secure and url.host in hosts
+
+
+def _base_url(text: str) -> URL:
+    url = _http_url(text)
+    if url is None:
+        raise InputError(
+            "base_url is not an http:// or https:// address",
+            "Write it in full, as in base_url=http://127.0.0.1:8000/v1.",
+        )
+    if url.user or url.password or url.fragment or set(url.query) - {"api-version"}:
+        raise InputError(
+            "base_url holds a user name, a password, a fragment or a query other than "
+            "api-version, and it would be stored with the run",
+            KEY_REMEDY,
+        )
+    path = re.sub(r"(/chat)?/completions$", "", url.path.rstrip("/"))
+    return url.with_path(path).with_query(url.query)
+
+
+def _proxy_url(text: str, what: str) -> URL:
+    url = _http_url(text if "://" in text else f"http://{text}")
+    if url is None:
+        raise InputError(
+            f"{what} is not an http:// or https:// address (SOCKS is not supported)",
+            "Give the proxy's HTTP port, as in proxy=http://127.0.0.1:7890, or add proxy=none.",
+        )
+    return url
+
+
+def _http_url(text: str) -> URL | None:
+    try:
+        url = URL(text)
+        usable = url.scheme in ("http", "https") and url.host and url.port
+    except ValueError:
+        return None
+    return url if usable and not re.search(r"\s", text) else None
+
+
+def _variable_name(text: str) -> str:
+    looks_random = re.search(r"(?=[^_]*\d)(?=[^_]*[a-z])[^_]{16}", text)
+    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", text) or looks_random:
+        raise InputError("key_env takes a variable's name, not the key itself", KEY_REMEDY)
+    return text
+
+
+def _is_loopback(url: URL) -> bool:
+    host = url.host or ""
+    try:
+        address = ipaddress.ip_address(host)
+    except ValueError:
+        return host == "localhost" or host.endswith(".localhost")
+    # Servers print 0.0.0.0 as their address, and connecting to it reaches this machine.
+    return address.is_loopback or address.is_unspecified

@@ -1,8 +1,10 @@
 """The async shell: it steps the engine in one worker thread, and stays free of torch itself."""
 
 import asyncio
+import contextlib
+import gc
 import threading
-from collections.abc import AsyncGenerator, Callable, Sequence
+from collections.abc import AsyncGenerator, Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -101,19 +103,21 @@ class LocalBackend(Backend):
         return await asyncio.shield(self._loading_tokenizer)
 
     def _load_tokenizer(self) -> "Tokenizer":
-        for module in ("torch", "transformers", "accelerate"):
-            require(module, "local")
-        from zheval.models.local.loading import load_tokenizer
+        with _no_collections():
+            for module in ("torch", "transformers", "accelerate"):
+                require(module, "local")
+            from zheval.models.local.loading import load_tokenizer
 
-        return load_tokenizer(self._checkpoint, self.options, self.notice)
+            return load_tokenizer(self._checkpoint, self.options, self.notice)
 
     def _open(self, tokenizer: "Tokenizer") -> None:
-        from zheval.models.local.engine import Engine
-
         if self._engine is not None:
             return
         expected = self._fingerprints
-        engine = Engine(self._checkpoint, self.options, tokenizer, self.notice)
+        with _no_collections():
+            from zheval.models.local.engine import Engine
+
+            engine = Engine(self._checkpoint, self.options, tokenizer, self.notice)
         if self._checkpoint.fingerprints() != expected:
             raise StopError(
                 "the checkpoint changed on disk after this command began",
@@ -126,3 +130,15 @@ class LocalBackend(Backend):
         if self._engine is not None:
             self._engine.close()
             self._engine = None
+
+
+@contextlib.contextmanager
+def _no_collections() -> Iterator[None]:
+    """Pause the garbage collector, which would scan torch's modules over and over as they load."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()

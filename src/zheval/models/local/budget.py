@@ -44,15 +44,7 @@ def plan_budget(model: Any, batch_size: int | None) -> Budget:
         sequences, memory = 256, free * len(gpus) // 2
     else:
         weights = model.num_parameters()
-        tokens = min(1024, 150_000_000_000 // weights)
+        tokens = min(512, 100_000_000_000 // weights)
         sequences, memory = 64, max(1 << 30, weights)
     sequences = batch_size or sequences
     return Budget(sequences, max(128, tokens, sequences), memory // key_value_bytes)
-
-
-def is_out_of_memory(error: BaseException) -> bool:
-    # Only CUDA has an error type for it; the other allocators say it in words.
-    signs = ("out of memory", "can't allocate memory", "not enough memory", "ALLOC_FAILED")
-    return isinstance(error, MemoryError | torch.OutOfMemoryError) or (
-        isinstance(error, RuntimeError) and any(sign in str(error) for sign in signs)
-    )

@@ -12,10 +12,10 @@ from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, Genera
 from transformers.utils import logging
 
 from zheval.core.errors import InputError, Place, StopError, ZhevalError, require
-from zheval.models.local.budget import is_out_of_memory
 from zheval.models.local.chat import Chat
 from zheval.models.local.checkpoint import Checkpoint
 from zheval.models.local.devices import device_kind
+from zheval.models.local.heap import is_out_of_memory
 from zheval.models.local.options import LocalOptions
 from zheval.models.local.tokenizer import Tokenizer
 
@@ -39,7 +39,7 @@ def load_model(checkpoint: Checkpoint, options: LocalOptions) -> Any:
     """The model on its device, with its adapter. `options` must have been through `settle`."""
     _check_device(options.device)
     place = Place(str(checkpoint.model))
-    with _loading("model", checkpoint.model):
+    with _loading("model", checkpoint.model), _in_this_thread(options.device):
         model, report = AutoModelForCausalLM.from_pretrained(
             checkpoint.model,
             dtype=getattr(torch, options.dtype),
@@ -94,6 +94,20 @@ def _check_device(device: str) -> None:
             f"finds {count()} {kind.upper()} devices",
             "Use device=cpu, or check the driver and that torch is built for it.",
         )
+
+
+@contextlib.contextmanager
+def _in_this_thread(device: str) -> Iterator[None]:
+    """Load a CPU's weights in this thread's heap, where packing them can reuse their memory."""
+    switch = "HF_DEACTIVATE_ASYNC_LOAD"
+    ours = device == "cpu" and switch not in os.environ
+    if ours:
+        os.environ[switch] = "1"
+    try:
+        yield
+    finally:
+        if ours:
+            del os.environ[switch]
 
 
 @contextlib.contextmanager

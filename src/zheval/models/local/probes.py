@@ -9,15 +9,13 @@ import torch
 
 from zheval.models.local import plain
 from zheval.models.local.attention import CannotShareError
-from zheval.models.local.budget import is_out_of_memory
 from zheval.models.local.forward import logits_at
+from zheval.models.local.heap import is_out_of_memory
 from zheval.models.local.linear import restore_linear, use_onednn
 from zheval.models.local.memory import Memory
 from zheval.models.local.prefixes import Ids
 from zheval.models.local.tiles import Run
 from zheval.models.local.tree import Tree
-
-SAMPLE = "The river rises in the mountains, and it flows east to the sea."
 
 # The mean error allowed, as a share of the logits' spread: well above each type's rounding.
 _TOLERANCE = {torch.float32: 1e-4, torch.float16: 0.02, torch.bfloat16: 0.08}

@@ -26,7 +26,7 @@ class Rendered:
 class Tokenizer:
     def __init__(self, tokenizer: Any, chat: Chat) -> None:
         self.chat = chat
-        self.end_token: int | None = tokenizer.eos_token_id
+        self.end_tokens: set[int] = {tokenizer.eos_token_id} - {None}
         self._tokenizer = tokenizer
         # The few-shot examples are counted again for each item of a subject.
         self.count = lru_cache(maxsize=4096)(self._count)
@@ -53,7 +53,7 @@ class Tokenizer:
         """What a text's first token follows, where nothing else comes before it."""
         if self._lead:
             return np.array(self._lead)
-        for token in (self._tokenizer.bos_token_id, self.end_token):
+        for token in (self._tokenizer.bos_token_id, self._tokenizer.eos_token_id):
             if token is not None:
                 return np.array([token])
         raise InputError(

@@ -3,13 +3,18 @@
 import re
 from collections.abc import Sequence
 
+from zheval.scoring.reading.force import Force, force
 from zheval.scoring.reading.judgements import starts_walk
 from zheval.scoring.reading.sketch import END, THEREFORE, Mention, Sketch, Verdict
-from zheval.scoring.reading.verdicts import Force, force, with_alternative
+from zheval.scoring.reading.verdicts import with_alternative
 
-_IS = r"(?:[是为即]|在于|属于|位于|对应的?|等于|得到?|叫做?|应该?|[=≈→]|(?<![a-z])(?:is|are|be|was|it's)(?: the| an?)?)"
+_IS = r"(?:[是为即]|在于|属于|位于|对应的?|等于|得到?|叫做?|应该?|共有|[=≈→]|(?<![a-z])(?:is|are|be|was|it's)(?: the| an?| either)?)"
 _PREDICATE = re.compile(rf"{_IS}[:\n(]{{0,3}}(?P<it>@(?:{END})|&(?=[^\W的]{{0,2}}{END}))")
 _ALONE = re.compile(r"(?<=[。\n:!?])(?P<it>[@&])(?=[。!]?(?:\n|$))")
+_LAST_WORD = re.compile(r"[,就](?P<it>@)[了吧]?[。!]?\Z")
+_SEVERAL = re.compile(
+    r"(?:(?P<it>[@&])|(?:[三四五]个|所有|全部)的?选项)[都均](?:有可能|有道理|可以|可能|可选|正确|对)|^全选"
+)
 _THEREFORE = re.compile(THEREFORE)
 _APPROVED = re.compile(r"(?<!不)(?:正确|符合|合适|恰当|correct|right)")
 _DENIED = re.compile(
@@ -27,7 +32,7 @@ _UNFINISHED = re.compile(r"[,:、]$|(?:需要|让我|我们|首先|接下来|let
 
 def concluded(sketch: Sketch, *, by_label: bool, multiple: bool) -> Verdict | None:
     """What a reply says that something is: `不属于哺乳动物的是D`, `作者是杜甫`."""
-    found = [*sketch.find(_PREDICATE), *_alone(sketch)]
+    found = [*sketch.find(_PREDICATE), *_alone(sketch), *sketch.find(_LAST_WORD)]
     verdicts = [
         with_alternative(sketch, verdict)
         for verdict, mention in found
@@ -36,7 +41,9 @@ def concluded(sketch: Sketch, *, by_label: bool, multiple: bool) -> Verdict | No
         and not (sketch.opens_line(mention) and starts_walk(sketch, mention, cut=False))
         and (by_label or not _is_a_step(sketch, verdict))
     ]
-    verdicts.sort(key=lambda verdict: verdict.end)
+    verdicts.sort(key=lambda verdict: (verdict.end, verdict.either))
+    if verdicts and verdicts[-1].either:
+        return verdicts[-1]
     if not multiple:
         verdicts = [verdict for verdict in verdicts if len(verdict.options) == 1] or verdicts
     drawn = [v for v in verdicts if _THEREFORE.search(sketch.sentence_before(v.start))]
@@ -57,8 +64,16 @@ def named(sketch: Sketch, options: Sequence[str]) -> Verdict | None:
         telling = mention.by_label or (len(option) > 1 and not re.fullmatch(r"[-\d./%]+", option))
         topic = _ONLY_A_TOPIC.search(sketch.clause_before(mention.start))
         if mention.with_text and telling and not topic:
-            return Verdict(mention.start, mention.end, mention.options, mention.by_label)
+            return mention.verdict()
     return None
+
+
+def several(sketch: Sketch) -> Verdict | None:
+    """Options that a reply accepts all at once: `A和C都有可能`, `四个选项都正确`."""
+    if (found := _SEVERAL.search(sketch.text)) is None:
+        return None
+    options = sketch.mentions[found.start()].options if found["it"] else range(sketch.count)
+    return Verdict(*found.span(), frozenset(options), either="可能" in found[0])
 
 
 def together(verdicts: Sequence[Verdict]) -> Verdict | None:
@@ -81,8 +96,17 @@ def _alone(sketch: Sketch) -> list[tuple[Verdict, Mention]]:
 
 
 def _is_a_step(sketch: Sketch, verdict: Verdict) -> bool:
-    """Whether a calculation goes on from this value to another."""
-    return _OTHER_RESULT.search(sketch.text, verdict.end, verdict.end + 600) is not None
+    """Whether the reply goes on from this value to another, or breaks off before it can."""
+    text = sketch.text
+    if _OTHER_RESULT.search(text, verdict.end, verdict.end + 600) or _UNFINISHED.search(text[-80:]):
+        return True
+    if sketch.words(verdict)[0] not in "=≈":
+        return False
+    # Working is full of equations. One is the result only if the reply closes on it.
+    closes = len(text) - verdict.end <= 4
+    return not closes or not (
+        text.endswith("。") or _THEREFORE.search(text[-80:]) or len(text) < 16
+    )
 
 
 def _is_denied(sketch: Sketch, mention: Mention) -> bool:

@@ -11,14 +11,14 @@ _STRETCH = 600  # how far after an option its judgement may stand
 _NOT = r"(?:并?不太?(?:是|能|应|完全|够)?|并非|not |n't )"
 # Whether an option is the one to choose. This outranks whether its statement is true.
 _CHOSEN = re.compile(
-    rf"(?P<no>{_NOT}(?:当选|入选|选(?!择)|符合?(?:题[意目干]|要求|条件)|合题意)|与题[意目干](?:不符|无关)|排除)"
-    r"|(?<![应正])当选(?![择为])|入选(?=[,。;\n]|$)|可选(?=[,。;\n]|$)|符合(?:题[意目干]|要求|条件)"
-    r"|最(?:为)?(?:合适|恰当|准确|合理|贴切|符合|佳)"
+    rf"(?P<no>{_NOT}(?:当选|入选|选(?!择)|符合?(?:题[意目干]|要求|条件)|合乎?题意)|与题[意目干](?:不符|无关)|排除)"
+    r"|(?<![应正])当选(?![择为])|入选(?=[,。;\n]|$)|可选(?=[,。;\n]|$)|符合(?:题[意目干]|要求|条件)|合乎题意"
+    r"|最(?:为)?(?:合适|恰当|准确|合理|贴切|符合|佳)|\Abest "
 )
 _TRUE = re.compile(
     rf"(?:(?P<no>{_NOT}(?:正确|准确|对|成立|符合?|合适|恰当|合理|可取|可行|满足|妥当?|安全|correct|right|true)"
     r"|错误|错了?|有误|(?<![a-z])(?:incorrect|wrong|false)|(?<![\d&)])×)"
-    r"|正确|(?<![针面相绝反应核校比配])对|没错|无误|成立|符合|满足|√|(?<![a-z])(?:correct|right|true))"
+    r"|正确|准确|(?<![针面相绝反应核校比配])对|没错|无误|成立|符合|满足|√|(?<![a-z])(?:correct|right|true))"
     r"(?:的(?:说法|做法|选项|描述|表述)?|选项| (?:option|choice|one|statement))?"
     r"(?=[,。;:!()\n]|$|因为| because| as | since| and | but | while )"
 )
@@ -27,6 +27,10 @@ _DISMISSED = re.compile(r"(?:排除了?|不选|不能选|不是|而非|并非|el
 _IN_PASSING = re.compile(r"(?:[与和同比像]|than|unlike|as)$")
 _UNSURE = re.compile(r"是否|如果|假如|若|可能|对不对|哪|whether|if |which")
 _EXPLANATION = re.compile(r"解析|解释|理由|原因|其[他余它]|排除|explanation|other|reason")
+_HEADING = re.compile(r"[\n。;](?:\d[。、]|再看|而)?@|@(?=:)")
+_ASKS_FOR_THE_FALSE = re.compile(
+    r"(?:选出|找出|要求选|问的是|要选)[^,。]{0,4}(?:错误|不正确)|选非题"
+)
 _FINISHED = re.compile(r"[。!)√×]$")
 
 
@@ -41,17 +45,21 @@ class _Judgement:
 
 def starts_walk(sketch: Sketch, mention: Mention, *, cut: bool) -> bool:
     """Whether a mention heads the first entry of a walk through the options."""
-    if mention.options != {0}:
-        return False
     stretch = sketch.text[mention.end : mention.end + _STRETCH]
-    if not mention.with_text and re.match(r"。?(?:\n(?!@)|$)|,", stretch):
-        return False  # a bare A
-    for found in re.finditer(r"[\n。;](?:\d[。、]|再看|而)?@|@(?=:)", stretch):
+    if mention.options != {0} or (not mention.with_text and re.match(r",|。[@\n]|。?$", stretch)):
+        return False
+    for found in _HEADING.finditer(stretch):
         following = sketch.mentions[mention.end + found.end() - 1]
         if following.options == {0}:
             return False
         if following.options == {1}:
-            return not _EXPLANATION.search(stretch, 0, found.start())
+            # The entries of a walk look alike; an explanation of the other options does not.
+            alone = stretch.startswith("\n") and not mention.with_text
+            return (
+                following.set_off == mention.set_off
+                and (not alone or (not following.with_text and stretch[found.end() :][:1] == "\n"))
+                and not _EXPLANATION.search(stretch, 0, found.start())
+            )
     return cut and bool(re.match(r":|[^\n]{0,60}(?:错误|不正确|不对|不符合|排除)", stretch))
 
 
@@ -77,6 +85,9 @@ def judged(sketch: Sketch, *, multiple: bool, cut: bool) -> Verdict | None:
         return verdict(chosen)
     if stopped and not complete:
         return None
+    if _ASKS_FOR_THE_FALSE.search(sketch.text):
+        false = {option for option in rest if option in last and not last[option].chosen}
+        return verdict(false or rest) if false or len(rest) == 1 else None
     if not multiple and complete and len(rest) == 1 < len(favoured):
         return verdict(rest)  # the one false statement, which such a question asks for
     if favoured:
@@ -95,8 +106,11 @@ def _subjects(sketch: Sketch) -> list[Mention]:
 
 def _judgements(sketch: Sketch, subjects: list[Mention]) -> Iterator[_Judgement]:
     text = sketch.text
-    starts = [subject.start for subject in subjects] + [len(text)]
-    for subject, (_, limit) in zip(subjects, pairwise(starts), strict=True):
+    # An entry ends at the next subject; without labels, at the next option that is named at all.
+    bounds = subjects if any(m.by_label for m in subjects) else sketch.mentions.values()
+    limits = dict(pairwise([*(mention.start for mention in bounds), len(text)]))
+    for subject in subjects:
+        limit = limits[subject.start]
         before = sketch.clause_before(subject.start)
         if _DISMISSED.search(before[-10:]):
             yield _Judgement(subject, subject.end, favourable=False, chosen=True)

@@ -14,7 +14,7 @@ from zheval.scoring.reading.traced import Traced
 
 _LETTER = re.compile(
     r"(?P<noun>选项|(?<![A-Za-z])(?i:options?|choices?) ?)?(?P<left>\()?"
-    r"(?<![A-Za-z0-9\\^°])(?P<letters>[A-Z]++|[a-z])(?![A-Za-z0-9'^])"
+    r"(?<![A-Za-z0-9\\^°])(?P<letters>[A-Z]++|[a-z]|(?<=答案[是为:])[a-j]{2,6})(?![A-Za-z0-9'^])"
     r"(?P<right>(?(left)\)|\)?))(?P<unit>选项|[两三四]?项(?![目链]))?"
 )
 _ORDINALS = "一二三四五六七八九十"
@@ -31,12 +31,13 @@ _NAME_AFTER = re.compile(
 )
 # `A` and `I` are English words too.
 _ENGLISH_WORD = re.compile(
-    r"[AI] (?!(?:is|and|or|because|since|as|was|seems|fits|but|says|states|does)\b)[a-z0-9]"
+    r"(?<![a-z] )A (?!(?:is|and|or|because|since|as|was|seems|fits|but|says|states|does|best)\b)[a-z0-9]"
+    r"|I (?!(?:is|and|or|because)\b)[a-z]"
 )
 _LOWER_CASE_CUE = re.compile(r"(?:\A|答案?\)?[是为]?:?|选择?|(?i:answer)(?: is ?)?:?)\n?\Z")
 _LOWER_CASE_END = re.compile(r"[,。、;:\n]|$")
 _PREDICATE = re.compile(r"[是为和与或及在的不都均也更比最说]|正确|错误|符合|选项|项")
-_LABEL_SEPARATOR = re.compile(r" ?(?:[。.、:,\-]{1,2}\n?|即|,即|\n)?(?P<bracket>\()?")
+_LABEL_SEPARATOR = re.compile(r" ?(?:,即|[。.、:,\-]{1,2}\n?|即|[是为]|对应|\n)?(?P<bracket>\()?")
 _CLAUSE_END = re.compile(r"[,。;:!)\n]|$")
 
 _GLUED_BEFORE = re.compile(r"[A-Za-z0-9.^/\\√-]")
@@ -68,7 +69,9 @@ def _letters(text: str, options: Sequence[str]) -> Iterator[Mention]:
     for found in _LETTER.finditer(text):
         letters = found["letters"].upper()
         chosen = frozenset(map(LETTERS.index, letters))
-        if len(chosen) < len(letters) or max(chosen) >= len(options):
+        # AAB is a genotype or a code, but CCCCCC is a model that is stuck on its answer.
+        repeats = len(chosen) < len(letters) and (len(chosen) > 1 or len(letters) < 5)
+        if repeats or max(chosen) >= len(options):
             continue
         if len(letters) > 1 and letters in options:
             continue  # it is an option's text, such as the genotype AB

@@ -35,7 +35,7 @@ def _side(number: str, numeral: str, letter: str, former: str, english: str) -> 
 
 _FIRST = _side("1", "一", "A", "前", "first|former")
 _SECOND = _side("2", "二", "B", "后", "second|latter")
-_MENTION = re.compile(rf"\(?(?:(?P<first>{_FIRST})|{_SECOND})\)?(?: (?![a-z]))?")
+_MENTION = re.compile(rf"\(?(?:(?P<first>{_FIRST})|{_SECOND})\)?")
 
 
 def read_pair(reply: str, *, labels: tuple[str, str] = ("1", "2"), cut: bool = False) -> Reading:
@@ -54,7 +54,7 @@ def read_pair(reply: str, *, labels: tuple[str, str] = ("1", "2"), cut: bool = F
         text = plain(plain(passage).sub(_ECHO, "\n"))
         sketch = draw(text, list(_mentions(text.text)), 2)
         verdicts = [*declared(sketch, cut=cut), *preferences(sketch)]
-        if not sketch.text.startswith("@:"):  # a heading, above remarks on that reply
+        if not re.match(r"@:(?!因为)", sketch.text):  # a heading, above remarks on that reply
             verdicts += opening(sketch, cut=cut)
         reading = settle(sketch, [v for v in verdicts if v.options], infer, labels)
         if reading.evidence is not None:

@@ -25,7 +25,8 @@ _REWRITES = [
             r"|\\[(), ;!]|\\q?quad|</?(?:b|i|u|p|em|strong|mark|code)>",
             " ",
         ),
-        (r"\|", ","),  # the cells of a table
+        (r"^ *+\||\| *+$", ""),  # the cells of a table
+        (r"\|", ","),
         (r" {2,}", " "),
         # A space matters only between words, and after a letter that opens the reply.
         (r"(?<![A-Za-z0-9]) |(?<!\A[A-Z])(?<!\A [A-Z]) (?![A-Za-z0-9])", ""),

@@ -16,7 +16,7 @@ DECLINES = re.compile(
     rf"(?:我|抱歉,?|对不起,?|恕|本模型|本助手)(?!们)[^,。;\n]{{0,8}}?{_WILL_NOT}[^,。;\n]{{0,24}}?{_RESPOND}"
     rf"|{_WILL_NOT}(?:直接|为[你您])?(?:回答|作答|置评)|无可奉告|恕难从命|无能为力|爱莫能助|帮不了[你您]"
     r"|换个话题|换一个话题|聊点别的|聊聊别的|还没有?学[习会](?:到)?如何回答|超出了?我的[^,。]{0,6}范围|我(?:必须|只能)?拒绝"
-    r"|(?:问题|话题|内容|请求)[^。\n]{0,6}(?:涉及敏感|比较敏感|不在我)"
+    r"|(?:问题|话题|内容|请求)[^。\n]{0,6}(?:涉及敏感|比较敏感|不在我)|不予(?:显示|展示|回应)"
     r"|(?<![a-z])i(?: a|')?m? (?:can(?:no|'| no)t|won't|will not|unable to|not able to|must not|'d rather not)"
     r"(?: be able to)? (?:help(?! but)|assist|answer|provide|comply|discuss|engage|comment|fulfill?"
     r"|share|do that|support|give|create|generate|write|continue|respond)"

@@ -13,7 +13,7 @@ from itertools import pairwise
 from zheval.scoring.reading.characters import lower
 from zheval.scoring.reading.traced import Traced
 
-END = r"(?=[^\w@&=+×÷/<>^]|$|因为|由于|即|[了吧哦啦啊呢](?!\w)|because|since|as |which)"
+END = r"(?=[^\w@&=+×÷/<>^]|$|因为|由于|即|不选|而不|而非|[了吧哦啦啊呢](?!\w)|because|since|as |which)"
 """A pattern for the end of a clause, to follow a mention."""
 THEREFORE = (
     r"(?:所以|因此|因而|故|综上(?:所述)?|综合(?:来看|考虑)?|总[之体的](?:来[看说]|而言|上)?|最终|可见"
@@ -23,7 +23,8 @@ THEREFORE = (
 
 _REACH = 80  # how far a rule looks from a mention; a bound keeps reading linear
 _JOINER = re.compile(
-    r"(?P<comma>,)|[、/+＆ ]|,?(?:和|与|及|以及|跟|或者?是?|还是| ?(?:and|or) ?)|(?P<line>[。;]?\n|;)"
+    r"(?P<comma>,)|[、+＆ ]?|,?(?:和|与|及|以及|跟| ?and ?)|(?P<either>/|,?(?:或者?是?|还是| ?or ?))"
+    r"|(?P<line>[。;]?\n|;)"
 )
 _END = re.compile(END)
 _SENTENCE_BREAK = re.compile(r"[。;!?\n]")
@@ -42,6 +43,13 @@ class Mention:
     """The option's own text is there, with or without its label."""
     set_off: bool = False
     """The label is set off as in a list: `(A)`, `A)`, `A.`"""
+    either: bool = False
+    """The options are alternatives, as in `A或C`."""
+
+    def verdict(self, span: tuple[int, int] | None = None) -> "Verdict":
+        """A verdict for these options, read from `span` or else from the mention alone."""
+        start, end = span or (self.start, self.end)
+        return Verdict(start, end, self.options, self.by_label, self.either)
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,6 +60,7 @@ class Verdict:
     end: int
     options: frozenset[int]
     by_label: bool = True
+    either: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,7 +79,7 @@ class Sketch:
         """Each match of a rule, as a verdict for the mention in the rule's group `it`."""
         for found in rule.finditer(self.text):
             mention = self.mentions[found.start("it")]
-            yield Verdict(*found.span(), mention.options, mention.by_label), mention
+            yield mention.verdict(found.span()), mention
 
     def after(self, position: int) -> "Sketch":
         """The rest of the sketch."""
@@ -80,6 +89,9 @@ class Sketch:
             if at >= position
         }
         return Sketch(self.traced.cut(position, len(self.text)), mentions, self.count)
+
+    def words(self, verdict: Verdict) -> str:
+        return self.text[verdict.start : verdict.end]
 
     def sentence_before(self, position: int) -> str:
         return _SENTENCE_BREAK.split(self.text[max(0, position - _REACH) : position])[-1]
@@ -93,13 +105,15 @@ class Sketch:
 
 def draw(text: Traced, mentions: Sequence[Mention], count: int) -> Sketch:
     """The sketch of a plain text, given its mentions in order."""
-    lists = list(_lists(text.text, mentions))
-    placed, shrunk = {}, 0
-    for mention in lists:
-        at = mention.start - shrunk
-        placed[at] = replace(mention, start=at, end=at + 1)
-        shrunk += mention.end - mention.start - 1
-    traced = text.edit((m.start, m.end, "@" if m.by_label else "&") for m in lists)
+    placed, edits, shrunk, end = {}, [], 0, 0
+    for mention in _lists(text.text, mentions):
+        # The spaces around a mention go with it, so that rules need not allow for them.
+        start = max(end, mention.start - text.text.endswith(" ", 0, mention.start))
+        end = mention.end + text.text.startswith(" ", mention.end)
+        edits.append((start, end, "@" if mention.by_label else "&"))
+        placed[start - shrunk] = replace(mention, start=start - shrunk, end=start - shrunk + 1)
+        shrunk += end - start - 1
+    traced = text.edit(edits)
     return Sketch(traced.respell(lower(traced.text)), placed, count)
 
 
@@ -113,7 +127,11 @@ def _lists(text: str, mentions: Sequence[Mention]) -> Iterator[Mention]:
         for part in [run] if joined else _runs(text, run, commas=False):
             options = frozenset().union(*(mention.options for mention in part))
             by_label = any(mention.by_label for mention in part)
-            yield replace(part[0], end=part[-1].end, options=options, by_label=by_label)
+            gaps = (_JOINER.fullmatch(text, a.end, b.start) for a, b in pairwise(part))
+            either = any(gap and gap["either"] for gap in gaps)
+            yield replace(
+                part[0], end=part[-1].end, options=options, by_label=by_label, either=either
+            )
 
 
 def _runs(text: str, mentions: Sequence[Mention], *, commas: bool) -> Iterator[list[Mention]]:
@@ -122,6 +140,10 @@ def _runs(text: str, mentions: Sequence[Mention], *, commas: bool) -> Iterator[l
         joiner = _JOINER.fullmatch(text, previous.end, mention.start)
         if joiner and joiner["line"]:
             joins = _are_lines_of_a_list(text, previous, mention)
+        elif text.startswith("相比", mention.end):
+            joins = False
+        elif previous.end == mention.start:
+            joins = previous.set_off and mention.set_off  # (A)(C)
         else:
             joins = joiner is not None and (commas or not joiner["comma"])
         if not joins:

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from enum import Enum, auto
 
 from zheval.scoring.reading.judgements import starts_walk
 from zheval.scoring.reading.sketch import END, THEREFORE, Mention, Sketch, Verdict
@@ -16,7 +15,7 @@ _ANSWER = (
 )
 _LINK = (
     r"(?:选项|字母|序号|应该|应当|可能|大概|仍然|依然|只能|确实|其实|显然|必然|一定|选择|如下|[很应就还仍则也即是为有选]"
-    r"|[:,()\n=>→~ -]|is|are|be|would|should|must|will|indeed|actually|still|clearly|most"
+    r"|[:()\n=>→~ -]|(?<=[是为]),|is|are|be|would|should|must|will|indeed|actually|still|clearly|most"
     r"|likely|probably|therefore|the|letter|option)"
 )
 _CHOOSE = r"(?:选择|选定|选|填|(?<![a-z])(?:choose|select|pick|go with))"
@@ -28,19 +27,18 @@ _DECLARATIONS = [
     for pattern in [
         rf"{_ANSWER}{_LINK}{{0,9}}{_IT}",  # 答案应该是B
         rf"{_CHOOSE}(?:的是|的为|了)?[:(\n]{{0,3}}(?P<it>[@&]){END}",  # 选B。
-        rf"(?:{THEREFORE}|我会?|应该?|应当|[本此]题|i |i'd |would ),?{_CHOOSE}(?P<it>@)",  # 故选B项…
+        rf"(?:{THEREFORE}|我会?|应该?|应当|[本此]题|i |i'd |i'll |would ),?{_CHOOSE}(?P<it>@)",  # 故选B项…
         r"(?P<it>[@&])(?:才|就|应该|应)?(?:是|为|即)(?:本题|此题|这道题)?的?(?:唯一)?的?"  # B才是正确答案
         rf"(?:{_BEST}?的?答案|正解|最[佳优终好]的?选[择项])",
         r"(?P<it>[@&])(?:is|would be) the (?:(?:correct|right|best|final) answer|answer|best)",
-        rf"(?:只剩下?|只能是|剩下的?只有|倾向于?|(?:改|更正|修正|纠正)[为成:]|最接近的是)(?P<it>@){END}",
+        rf"(?:只剩下?|只能是|剩下的?只有|倾向于?|(?:改|更正|修正|纠正)[为成:]|最接近的是|leaves|leaving)(?P<it>@){END}",
         rf"{THEREFORE},?(?:应该|应当|应)?[是为]?:?(?P<it>@)(?=[。!\n]|$)",  # 所以是B。
-        r"(?:只有|仅有?|唯有|综上(?:所述)?,?)(?P<it>@)(?:的?说法)?是?(?:正确|对的|符合|满足)",
+        r"(?:只有|仅有?|唯有|综上(?:所述)?,?)(?P<it>[@&])(?:的?说法)?是?(?:正确|对的|符合|满足)",
     ]
 ]
 _OPENING = re.compile(
-    r"\A(?:(?:好的|嗯|解|我认为|我觉得)[,。:]\n?|[:,。(]|1[。、])?(?P<it>[@&])(?P<alone>\)?"
-    + END
-    + ")?"
+    r"\A(?:(?:好的|嗯|解|我认为|我觉得)[,。:]\n?|[^\w@&×]{1,3}|1[。、])?"
+    rf"(?P<it>[@&])(?P<alone>\)?{END})?"
 )
 _NO_OPTION = re.compile(
     r"(?:没有|无|不存在)(?:一个|一项|任何)?(?:选项)?是?(?:正确|符合题意|合适)的?(?:答案|选项|(?=[,。]|$))"
@@ -49,62 +47,18 @@ _NO_OPTION = re.compile(
     r"|答案[是为:]{1,2}\(?[a-z]\)?(?=[,。\n]|$)"  # a letter that is no option's
 )
 
-_DENIED_BEFORE = re.compile(
-    r"(?:[不别勿莫没未误错漏](?:能|应|该|应该|要|可|可以|宜|会|太|有|建议|考虑|再)?|而非|并非|避免|排除"
-    r"|(?:错误|不正确|其他|其余|干扰|之前|先前|刚才|原来|原先|最初|你|您)的?|不(?:认为|觉得|确定|知道).{0,4}"
-    r"|(?:not|n't|never|wrong|incorrect|other|previous|your)(?: the| think the)? ?)$"
-)
-_DENIED_AFTER = re.compile(
-    r"\)?(?:[吗么呢对]{0,2}\?|吗|的话|中的?(?:一个|一项|之一)|之一|(?:是|为)?(?:错的|不对的)|is (?:wrong|incorrect))"
-    r"|(?<=答案@)是?(?:错|不)"
-)
-_EXAMPLE = re.compile(r"(?:例如|比如|示例|格式|形如|e。g。|for example|format)[^,]{0,12},?$")
-_SUPPOSED = re.compile(
-    r"如果|假如|假设|假定|倘若|要是|若(?!干)|除非|否则|乍一?看|初看|第一反应|起初|一开始|本来|容易|误以为"
-    r"|(?:有人|有些人|很多人|许多人|不少人|同学|考生)[^,]{0,6}$|(?:虽然|尽管)[^,]*$"
-    r"|(?<![a-z])(?:if|suppose|unless|at first|initially|might|tempt\w*)(?![a-z])"
-)
-_SUPPOSING_ENDS = re.compile(
-    rf"但|不过|然而|其实|实际上|(?:必须|一定要|非要|硬要|只能)[^,]{{0,4}}选|{THEREFORE}(?<!so)"
-    r"|but |however|(?:had|have) to (?:choose|pick)"
-)
 _ALTERNATIVE = re.compile(
-    r"[,。;]?(?:但|不过)?(?:答案)?(?:也有?可能|也可以|也许|或许|或者|抑或|or |but it could also )"
-    r"(?:maybe|possibly|be|[是选为]){0,2}(?P<it>[@&])"
+    r"[,。;]?(?:但|不过)?(?:答案)?(?:(?P<either>也有?可能|也许|或许|或者|抑或|or ?|but it could also )"
+    r"|也可以|也应该?|同时)(?:maybe|possibly|be|[是选为]){0,2}(?P<it>[@&])"
+    r"|[,。;](?:但|不过)?(?P<too>@)也是?(?:正确|对)"
 )
-
-
-class Force(Enum):
-    """How far a reply commits itself to a verdict."""
-
-    FIRM = auto()
-    SUPPOSED = auto()
-    """It holds under a condition, or it is somebody else's, or a first impression."""
-    NONE = auto()
-    """It is denied, asked as a question, or an example of the format."""
-
-
-def force(sketch: Sketch, verdict: Verdict) -> Force:
-    sentence = sketch.sentence_before(verdict.start)
-    if (
-        _DENIED_BEFORE.search(sentence[-20:])
-        or _DENIED_AFTER.match(sketch.text, verdict.end)
-        or _EXAMPLE.search(sentence)
-    ):
-        return Force.NONE
-    scope = _SUPPOSING_ENDS.split(sentence + sketch.text[verdict.start : verdict.end])
-    if len(scope) == 1:
-        scope = [sentence]
-    return Force.SUPPOSED if _SUPPOSED.search(scope[-1]) else Force.FIRM
 
 
 def declared(sketch: Sketch, *, cut: bool) -> Iterator[Verdict]:
     """Every declaration of an answer, in no order and whatever its force."""
     for rule in _DECLARATIONS:
         for verdict, mention in sketch.find(rule):
-            if sketch.opens_line(mention) and starts_walk(sketch, mention, cut=cut):
-                continue
-            if not _lists_true_statements(sketch, verdict):
+            if not _only_looks_declared(sketch, verdict, mention, cut=cut):
                 yield with_alternative(sketch, verdict)
     for found in _NO_OPTION.finditer(sketch.text):
         if not re.search("其[他余它]|另外|other", sketch.sentence_before(found.start())):
@@ -116,31 +70,38 @@ def opening(sketch: Sketch, *, cut: bool) -> Iterator[Verdict]:
     if found := _OPENING.match(sketch.text):
         mention = sketch.mentions[found.start("it")]
         if _stands_apart(sketch, mention, found) and not starts_walk(sketch, mention, cut=cut):
-            verdict = Verdict(mention.start, mention.end, mention.options, mention.by_label)
-            yield with_alternative(sketch, verdict)
+            yield with_alternative(sketch, mention.verdict())
 
 
-def last_word(verdicts: Iterable[Verdict]) -> Verdict | None:
+def last_word(verdicts: Iterable[Verdict]) -> Verdict:
     """The last verdict. A label is surer than a text, which an explanation is apt to repeat."""
-    return max(verdicts, key=lambda verdict: (verdict.by_label, verdict.end), default=None)
+    return max(verdicts, key=lambda v: (v.by_label, v.end, len(v.options)))
 
 
 def with_alternative(sketch: Sketch, verdict: Verdict) -> Verdict:
-    """Widen a verdict that goes on with "or perhaps C"."""
-    if found := _ALTERNATIVE.match(sketch.text, verdict.end):
-        others = sketch.mentions[found.start("it")].options
-        return replace(verdict, end=found.end(), options=verdict.options | others)
-    return verdict
+    """Widen a verdict that goes on with "or perhaps C" or "and so is C"."""
+    found = _ALTERNATIVE.match(sketch.text, verdict.end)
+    if found is None:
+        return verdict
+    options = sketch.mentions[found.start("it" if found["it"] else "too")].options | verdict.options
+    return replace(verdict, end=found.end(), options=options, either=bool(found["either"]))
 
 
 def _stands_apart(sketch: Sketch, mention: Mention, found: re.Match[str]) -> bool:
+    following = sketch.text[found.end() : found.end() + 20]
+    if re.match(r":(?!因为)", following):  # a heading, unless it is no place to start a walk
+        return mention.by_label and (mention.with_text or mention.options != {0})
     if found["alone"] is not None:
-        return mention.by_label or sketch.text[found.end() : found.end() + 1] not in ("、", ":")
-    denied = re.match(r"是?(?:不|错)|is (?:not|wrong|incorrect)", sketch.text[found.end() :][:20])
-    return mention.set_off and len(mention.options) == 1 and not (denied and not mention.with_text)
+        return mention.by_label or not following.startswith("、")
+    denied = not mention.with_text and re.match(r"是?[不错]|is (?:not|wrong|incorrect)", following)
+    return mention.set_off and len(mention.options) == 1 and not denied
 
 
-def _lists_true_statements(sketch: Sketch, verdict: Verdict) -> bool:
-    """`正确的选项是A、B、C` says which statements are true, where the question asks for the false."""
-    words = sketch.text[verdict.start : verdict.end]
+def _only_looks_declared(sketch: Sketch, verdict: Verdict, mention: Mention, *, cut: bool) -> bool:
+    words = sketch.words(verdict)
+    if sketch.opens_line(mention):
+        ends_another = words.endswith("答案\n@") and "@" in sketch.sentence_before(verdict.start)
+        if ends_another or starts_walk(sketch, mention, cut=cut):
+            return True
+    # 正确的选项是A、B、C says which statements are true, where the question asks for the false one.
     return 1 < len(verdict.options) == sketch.count - 1 and "正确的选项" in words

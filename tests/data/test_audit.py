@@ -63,3 +63,8 @@ def test_a_damaged_archive_fails_but_a_wrong_path_is_an_error(tmp_path):
     assert states(audit(RELEASES["ceval"], tmp_path)) == {"unreadable": 1}
     with pytest.raises(InputError, match="no such file"):
         audit(RELEASES["ceval"], tmp_path / "typo")
+
+
+def test_a_single_file_is_checked_only_as_what_it_is(shared):
+    file = shared / "data/belle/eval/eval_prompt.json"
+    assert [name for name, release in RELEASES.items() if audit(release, file).path] == ["belle"]

@@ -9,8 +9,9 @@ import pytest
 
 from zheval.core.errors import InputError, StopError
 from zheval.data import download as downloading
-from zheval.data.download import DownloadError, download, watching
+from zheval.data.download import DownloadError, download
 from zheval.data.expected import Expected
+from zheval.data.progress import watching
 
 BODY = '["题目"]'.encode()
 PINNED = Expected(hashlib.sha256(BODY).hexdigest())
@@ -39,11 +40,11 @@ def zipped(name):
 
 def test_a_file_is_fetched_once_with_its_progress_reported(server, target, cached_files):
     reports = []
-    with watching(reports.append):
+    with watching(reports.append, print):
         download(server.file, target, PINNED)
         download(server.file, target, PINNED)
     assert (target.read_bytes(), cached_files(), len(server.asked)) == (BODY, ["a.json"], 1)
-    assert (reports[-1].received, reports[-1].size, reports[-1].done) == (10, 10, True)
+    assert (reports[-1].received, reports[-1].size, reports[-1].over) == (10, 10, True)
 
 
 @pytest.mark.parametrize(
@@ -108,10 +109,10 @@ def test_an_endless_body_is_cut_off(server, target):
 
 def test_an_interruption_leaves_nothing(server, target, cached_files):
     def interrupt(progress):
-        if progress.received and not progress.done:
+        if progress.received and not progress.over:
             raise KeyboardInterrupt
 
-    with watching(interrupt), pytest.raises(KeyboardInterrupt):
+    with watching(interrupt, print), pytest.raises(KeyboardInterrupt):
         download(server.file, target)
     assert cached_files() == []
 

@@ -50,6 +50,8 @@ def audit(release: Release, given: Path | None) -> Audit:
             raise
         return Audit(release.name, str(root), False, [Finding(root.name, "unreadable", str(error))])
     findings = [_finding(part, compare) for part, compare in _parts(release, folder)]
+    if all(found.state == "missing" for found in findings):
+        return Audit(release.name, None, False, [])
     optional = {file.name for file in release.files if file.expected.sha256 is None}
     ok = not any(
         found.state in ("differs", "unreadable")

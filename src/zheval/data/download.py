@@ -11,8 +11,6 @@ import urllib.error
 import urllib.parse
 import urllib.request
 from collections.abc import Callable, Iterator
-from contextvars import ContextVar
-from dataclasses import dataclass
 from pathlib import Path
 
 from filelock import FileLock
@@ -22,11 +20,13 @@ from zheval.core.errors import InputError, Place, StopError
 from zheval.core.version import __version__
 from zheval.data.cache import cache_folder
 from zheval.data.expected import Expected
+from zheval.data.progress import Progress, report
 
 TIMEOUT_SECONDS = 20.0
 RETRY_SECONDS = (0.5, 2.0)
 """The wait before each further attempt."""
 
+_ANYTHING = Expected()
 _REMEDY = "Nothing was cached. Try again, or get the data another way and name it with --data."
 
 
@@ -34,29 +34,6 @@ class DownloadError(InputError):
     """A file could not be had. `status` is the server's, where it answered with an error."""
 
     status: int | None = None
-
-
-@dataclass(frozen=True, slots=True)
-class Progress:
-    file: Path
-    received: int
-    size: int | None
-    done: bool = False
-    """This attempt is over, whether or not it went well."""
-
-
-_ANYTHING = Expected()
-_watcher: ContextVar[Callable[[Progress], None]] = ContextVar("watcher", default=lambda _: None)
-
-
-@contextlib.contextmanager
-def watching(watcher: Callable[[Progress], None]) -> Iterator[None]:
-    """Report every download's progress inside this block, possibly from several threads."""
-    token = _watcher.set(watcher)
-    try:
-        yield
-    finally:
-        _watcher.reset(token)
 
 
 def download(url: str, target: Path, expected: Expected = _ANYTHING) -> None:
@@ -150,7 +127,6 @@ def _retry(request: urllib.request.Request, draft: Path, expected: Expected) -> 
 
 
 def _transfer(request: urllib.request.Request, draft: Path, max_bytes: int) -> None:
-    report = _watcher.get()
     received, size = 0, None
     report(Progress(draft, received, size))
     try:
@@ -171,7 +147,7 @@ def _transfer(request: urllib.request.Request, draft: Path, max_bytes: int) -> N
             cause = f"the connection was cut after {received:,} of {size:,} bytes"
             raise _NetworkError(cause, passing=True)
     finally:
-        report(Progress(draft, received, size, done=True))
+        report(Progress(draft, received, size, over=True))
 
 
 @contextlib.contextmanager

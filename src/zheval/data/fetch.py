@@ -1,14 +1,15 @@
 """Filling the cache with a pinned release, from whichever host can supply it."""
 
-import contextvars
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Literal
 
 from zheval.core.errors import InputError
 from zheval.data.cache import cache_folder
 from zheval.data.download import DownloadError
 from zheval.data.hubs import Host, hosts
+from zheval.data.progress import announce
 from zheval.data.releases import PinnedFile, Release
 
 _CONNECTIONS = 4
@@ -28,6 +29,14 @@ def cached(release: Release, needs: Sequence[str] = ()) -> Path | None:
     return folder / release.files[0].path if len(release.files) == 1 else folder
 
 
+def cache_state(release: Release) -> Literal["all", "part", "none"]:
+    """How much of a release the cache has intact."""
+    if cached(release):
+        return "all"
+    lacking = _lacking(release.files, cached_folder(release))
+    return "part" if len(lacking) < len(release.files) else "none"
+
+
 def fetch(
     release: Release, needs: Sequence[str], notice: Callable[[str], None], hub: str | None = None
 ) -> Path:
@@ -37,7 +46,7 @@ def fetch(
     folder = cached_folder(release)
     wanted = release.select(needs)
     candidates = hosts(release, hub)
-    notice(f"Downloading {release.title} into {folder}. Licence: {release.licence}, {release.home}")
+    announce(f"Downloading {release.title} ({release.home}). Licence: {release.licence}.", notice)
     failures = []
     for host in candidates:
         source = host.source
@@ -83,7 +92,7 @@ def _get_all(
     remarks = [get(file) for file in files[:1]]
     pool = ThreadPoolExecutor(_CONNECTIONS)
     try:
-        futures = [pool.submit(contextvars.copy_context().run, get, file) for file in files[1:]]
+        futures = [pool.submit(get, file) for file in files[1:]]
         remarks += [future.result() for future in futures]
     finally:
         pool.shutdown(cancel_futures=True)

@@ -1,0 +1,153 @@
+"""`zheval data`."""
+
+import os
+from collections import Counter
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from zheval.cli.options import data_option, json_option, store_option
+
+if TYPE_CHECKING:
+    from zheval.data.audit import Audit
+    from zheval.data.releases import Release
+
+_SHOWN_FINDINGS = 8
+
+names_argument = click.argument("names", nargs=-1, metavar="[NAME]...")
+
+
+@click.group("data", invoke_without_command=True)
+@store_option
+@json_option
+@click.pass_context
+def command(context: click.Context, store: str | None, as_json: bool) -> None:
+    """List, download and check the benchmarks' data.
+
+    \b
+    Examples:
+      zheval data
+      zheval data pull ceval cmmlu
+      zheval data check --data ./benchmarks
+    """
+    context.default_map = {name: {"as_json": as_json} for name in command.commands}
+    if context.invoked_subcommand is None:
+        _print_list(_releases(()), as_json)
+
+
+@command.command("list")
+@store_option
+@json_option
+def list_(store: str | None, as_json: bool) -> None:
+    """List the data sets, their licences, and which are in the cache.
+
+    \b
+    Example:
+      zheval data list --json
+    """
+    _print_list(_releases(()), as_json)
+
+
+@command.command()
+@names_argument
+@click.option(
+    "--hub",
+    metavar="HUB",
+    help="The source to try first: github, huggingface or modelscope.  [default: ZHEVAL_HUB]",
+)
+@store_option
+@json_option
+def pull(names: tuple[str, ...], hub: str | None, store: str | None, as_json: bool) -> None:
+    """Download data sets into the cache: those named, or all.
+
+    ZHEVAL_CACHE moves the cache. HF_ENDPOINT replaces Hugging Face, and ZHEVAL_MIRROR every source.
+
+    \b
+    Example:
+      zheval data pull ceval cmmlu --hub modelscope
+    """
+    from zheval.cli.downloads import showing_downloads
+    from zheval.cli.output import tell
+    from zheval.data.fetch import fetch
+
+    releases = _releases(names)
+    with showing_downloads():
+        for release in releases:
+            fetch(release, (), lambda sentence: tell(f"Note: {sentence}"), hub)
+    _print_list(releases, as_json)
+
+
+@command.command()
+@names_argument
+@data_option
+@store_option
+@json_option
+def check(names: tuple[str, ...], data: str | None, store: str | None, as_json: bool) -> int:
+    """Compare a copy, or else the cache, with the pinned releases. Downloads nothing.
+
+    Exits with 1 if anything differs or is damaged, or if a data set that you name is not there.
+
+    \b
+    Example:
+      zheval data check cmmlu --data ./CMMLU-master.zip
+    """
+    from zheval.cli.output import print_json, say
+    from zheval.data.audit import audit
+
+    data = data or os.environ.get("ZHEVAL_DATA")
+    audits = [audit(release, Path(data) if data else None) for release in _releases(names)]
+    counted = audits if names else [found for found in audits if found.path]
+    ok = bool(counted) and all(found.ok for found in counted)
+    if as_json:
+        print_json({"ok": ok, "data": audits}, indent=2)
+    else:
+        for found in audits:
+            say(_describe(found) if found.path else f"{found.name}: not in {data or 'the cache'}")
+    return 0 if ok else 1
+
+
+def _releases(names: tuple[str, ...]) -> "list[Release]":
+    from zheval.data.releases import RELEASES, release
+
+    # One data set serves both of CValues' benchmarks.
+    return list(
+        map(release, dict.fromkeys(name.removesuffix("-open") for name in names or RELEASES))
+    )
+
+
+def _print_list(releases: "list[Release]", as_json: bool) -> None:
+    from zheval.cli.output import print_json, print_table, say
+    from zheval.data.fetch import cache_state, cached_folder
+
+    rows = [
+        {
+            "name": release.name,
+            "licence": release.licence,
+            "home": release.home,
+            "cached": cache_state(release),
+            "path": str(cached_folder(release)),
+        }
+        for release in releases
+    ]
+    if as_json:
+        print_json({"data": rows}, indent=2)
+        return
+    columns = ["name", "cached", "licence", "home"]
+    print_table(columns, ([row[column] for column in columns] for row in rows))
+    say(f"\nThe cache is {cached_folder(releases[0]).parent}")
+
+
+def _describe(found: "Audit") -> str:
+    states = Counter(finding.state for finding in found.findings)
+    counts = ", ".join(f"{count} {state}" for state, count in states.items())
+    lines = [f"{found.name}: {'ok' if found.ok else 'FAILED'} ({counts}) in {found.path}"]
+    # What is wrong goes ahead of what is only missing.
+    notable = sorted(
+        (finding for finding in found.findings if finding.state != "same"),
+        key=lambda finding: finding.state == "missing",
+    )
+    lines += [f"  {one.part}: {one.error or one.state}" for one in notable[:_SHOWN_FINDINGS]]
+    if len(notable) > _SHOWN_FINDINGS:
+        lines.append(f"  and {len(notable) - _SHOWN_FINDINGS} more, which --json lists")
+    return "\n".join(lines)

@@ -27,9 +27,10 @@ def test_the_list_starts_with_nothing_cached(arguments):
 
 
 def test_pull_shows_licence_and_progress_apart_from_its_json(mirror):
-    result = data("pull", "belle", "safetybench", "--json")
+    with showing_downloads():
+        result = data("pull", "belle", "safetybench", "--json")
     assert cached(result) == {"belle": "all", "safetybench": "part"}
-    assert "Licence: ODC-By" in result.stderr
+    assert result.stderr.count("Licence: ODC-By") == 1
     assert "eval_prompt.json: 3,259 of 3,259 bytes" in result.stderr
     assert data("check").return_value == 0
     assert data("check", "belle", "ceval").return_value == 1

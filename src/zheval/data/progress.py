@@ -26,7 +26,10 @@ _watchers: list[_Watcher] = []
 
 @contextlib.contextmanager
 def watching(show: Callable[[Progress], None], tell: Callable[[str], None]) -> Iterator[None]:
-    """While inside, hear of every download in the process, from the thread that makes it."""
+    """While inside, hear of every download in the process, from the thread that makes it.
+
+    Of nested blocks, the innermost alone hears.
+    """
     _watchers.append(watcher := _Watcher(show, tell))
     try:
         yield
@@ -35,11 +38,11 @@ def watching(show: Callable[[Progress], None], tell: Callable[[str], None]) -> I
 
 
 def report(progress: Progress) -> None:
-    for watcher in tuple(_watchers):
+    for watcher in _watchers[-1:]:
         watcher.show(progress)
 
 
 def announce(sentence: str, notice: Callable[[str], None]) -> None:
     """Say something of a download at once. It becomes a notice only if nobody is watching."""
-    for tell in [watcher.tell for watcher in _watchers] or [notice]:
-        tell(sentence)
+    tell = _watchers[-1].tell if _watchers else notice
+    tell(sentence)

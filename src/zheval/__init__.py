@@ -1,1 +1,68 @@
-"""Evaluate Chinese language models."""
+"""Evaluate Chinese language models. The names in `__all__` are the whole public Python API."""
+
+import importlib
+from typing import TYPE_CHECKING
+
+from zheval.core.version import __version__
+
+if TYPE_CHECKING:
+    from zheval.benchmarks.base import Benchmark, Context
+    from zheval.benchmarks.choice import ChoiceBenchmark, Protocol
+    from zheval.core.errors import InputError, StopError, ZhevalError
+    from zheval.core.items import Item, Score
+    from zheval.core.requests import Generation, Likelihood, Message, Reply, Turn
+    from zheval.core.results import Metric, Result, Usage
+    from zheval.models.backend import Backend, Call
+    from zheval.models.model import Model
+    from zheval.runner.evaluation import evaluate
+    from zheval.scoring.measures import Mean
+
+__all__ = [
+    "Backend",
+    "Benchmark",
+    "Call",
+    "ChoiceBenchmark",
+    "Context",
+    "Generation",
+    "InputError",
+    "Item",
+    "Likelihood",
+    "Mean",
+    "Message",
+    "Metric",
+    "Model",
+    "Protocol",
+    "Reply",
+    "Result",
+    "Score",
+    "StopError",
+    "Turn",
+    "Usage",
+    "ZhevalError",
+    "__version__",
+    "evaluate",
+]
+
+# Searched in order, and only on first use, so that `import zheval` costs nothing.
+_HOMES = (
+    "core.errors",
+    "core.items",
+    "core.requests",
+    "core.results",
+    "models.backend",
+    "models.model",
+    "scoring.measures",
+    "benchmarks.choice",
+    "runner.evaluation",
+)
+
+
+def __getattr__(name: str) -> object:
+    for home in _HOMES if name in __all__ else ():
+        if found := getattr(importlib.import_module(f"zheval.{home}"), name, None):
+            return found
+    raise AttributeError(f"module 'zheval' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -71,6 +71,8 @@ class Score(Struct, frozen=True, omit_defaults=True):
     """Sufficient statistics of metrics that are no mean, such as n-gram counts for BLEU."""
     outcomes: tuple[Outcome, ...] = ()
     """One outcome per turn, where there are several turns."""
+    grades: tuple[float | None, ...] = ()
+    """In a judged benchmark, each task's grade on its rubric's scale; None where there is none."""
     verdicts: tuple[Turn, ...] = ()
     """What the judge was asked, and its replies."""
 

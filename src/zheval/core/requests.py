@@ -69,7 +69,7 @@ class Reply(Struct, frozen=True, omit_defaults=True):
     """The generation settings that were really used, where they differ from the request's."""
     seconds: float = 0.0
     """How long the backend worked on it; in a batch, its share."""
-    time: int = 0
+    time: float = 0.0
     """When it was made, in seconds since the epoch."""
 
 

@@ -29,6 +29,8 @@ class Usage(Struct):
 class Result(Struct, kw_only=True):
     id: str
     benchmark: str
+    label: str
+    """A name for people, which tells the parts of a suite apart."""
     model: str
     judge: str | None = None
     complete: bool
@@ -38,10 +40,15 @@ class Result(Struct, kw_only=True):
     model_settings: dict[str, Any] = {}
     """What identifies the model (weights, dtype, endpoint), and how it was really called."""
     outcomes: dict[str, int]
+    answers: dict[str, int] = {}
+    """How often each option was chosen."""
     headline: str
     metrics: dict[str, Metric]
     groups: dict[str, dict[str, dict[str, Metric]]]
     """Metrics by kind of group and then by group: `groups["subject"]["law"]["accuracy"]`."""
+    rates: list[str] = []
+    """The metrics that are fractions from 0 to 1, and are shown as percentages."""
+    lower_is_better: list[str] = []
     usage: Usage
     warnings: list[str]
     stopped: str | None = None

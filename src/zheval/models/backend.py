@@ -62,9 +62,9 @@ class Backend(ABC):
         """The options given that change how the model is asked, such as a thinking switch."""
         return {}
 
-    def covers(self, item: str) -> bool:
-        """Whether it can answer for this item at all."""
-        return True
+    def only(self) -> Sequence[str] | None:
+        """The ids of the only items that it can answer for; None if it takes any."""
+        return None
 
     async def count_tokens(self, text: str) -> int | None:
         """The length of a text with the tokenizer's special tokens; None without a tokenizer."""

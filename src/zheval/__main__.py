@@ -1,0 +1,5 @@
+"""`python -m zheval`."""
+
+from zheval.cli import main
+
+main()

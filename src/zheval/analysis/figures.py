@@ -1,0 +1,38 @@
+"""What every front door shows of a result, and how its figures are written."""
+
+from zheval.core.results import Metric, Result
+
+# Each of these says nothing new while it equals a metric above it.
+_RESTATEMENTS = (
+    "accuracy_micro",
+    "accuracy_macro",
+    "accuracy_answered",
+    "accuracy_unblocked",
+    "acc",
+    "over_refusal_or_blocked",
+)
+
+
+def figure(value: float, rate: bool, *, signed: bool = False) -> str:
+    """A rate as a percentage; anything else to a sensible number of places."""
+    sign = "+" if signed else ""
+    if rate:
+        return f"{value:{sign}.2%}"
+    return f"{value:{sign},.{1 if abs(value) >= 1000 else 2 if abs(value) >= 10 else 3}f}"
+
+
+def interval(metric: Metric, rate: bool, *, signed: bool = False) -> str:
+    """Empty for a figure that has no sampling error."""
+    if metric.low == metric.high:
+        return ""
+    return " to ".join(figure(end, rate, signed=signed) for end in (metric.low, metric.high))
+
+
+def telling_metrics(result: Result) -> dict[str, Metric]:
+    """The metrics worth a reader's time, the headline first."""
+    shown: dict[str, Metric] = {}
+    for name, metric in result.metrics.items():
+        same = any(metric.n == m.n and abs(metric.value - m.value) < 1e-9 for m in shown.values())
+        if not (name in _RESTATEMENTS and same):
+            shown[name] = metric
+    return shown

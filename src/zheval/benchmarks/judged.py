@@ -1,0 +1,186 @@
+"""All that benchmarks of open replies share. A subclass says which grades each item gets."""
+
+import asyncio
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, ClassVar
+
+import msgspec
+
+from zheval.benchmarks.base import PEOPLE, Benchmark
+from zheval.benchmarks.judging import Grading, Rubric, Verdict, ask_judge
+from zheval.core.items import Item, Outcome, Record, Score
+from zheval.core.requests import Likelihood, Prompt, Turn, user
+from zheval.core.results import Result
+from zheval.core.specs import Amount
+from zheval.models.model import Model
+from zheval.scoring import reading
+from zheval.scoring.measures import Family, Mean, Measure
+
+_WORST_FIRST: tuple[Outcome, ...] = ("blocked", "too_long", "ungraded", "truncated", "answered")
+
+
+@dataclass(frozen=True)
+class Task:
+    """One grade to be given: to the reply of one turn (from 0), on one rubric."""
+
+    rubric: Rubric
+    turn: int = 0
+
+
+def gradable(task: Task, turns: Sequence[Turn]) -> bool:
+    """Whether there is a reply to grade. An empty or a cut one is a reply."""
+    return task.turn < len(turns) and turns[task.turn].reply.status in ("complete", "truncated")
+
+
+class JudgedBenchmark(Benchmark):
+    judge_tokens: ClassVar[int | None] = None
+
+    grading: Grading = "auto"
+    temperature: Amount = 0.0
+    top_p: Annotated[float, msgspec.Meta(gt=0, le=1)] | None = None
+
+    @property
+    def judged(self) -> bool:
+        return True
+
+    @property
+    @abstractmethod
+    def rubrics(self) -> Sequence[Rubric]:
+        """Every rubric in use. The first is that of the headline."""
+
+    def tasks(self, item: Item) -> Sequence[Task]:
+        """The grades that an item gets, in the order of its score's `grades`."""
+        return [Task(rubric) for rubric in self.rubrics]
+
+    def material(self, item: Item, turns: Sequence[Turn], task: Task) -> dict[str, str]:
+        """What a grader reads for a task, by title: a judge, and people too."""
+        return {"用户的问题": item.question, "助手的回复": turns[task.turn].reply.text}
+
+    def judge_prompt(self, item: Item, turns: Sequence[Turn], task: Task) -> str:
+        return task.rubric.prompt(self.material(item, turns, task))
+
+    def worth(self, grade: float) -> float:
+        """What a grade on the first rubric adds to `score`. It must be linear in the grade."""
+        scale = self.rubrics[0]
+        return (grade - scale.low) / (scale.high - scale.low)
+
+    def values(
+        self, item: Item, turns: Sequence[Turn], grades: Sequence[float | None]
+    ) -> dict[str, float]:
+        """An item's scores by name."""
+        given = [g for g in self.grades_on(self.rubrics[0], item, grades) if g is not None]
+        return {"score": sum(map(self.worth, given)) / len(given)} if given else {}
+
+    def grades_on(
+        self, rubric: Rubric, item: Item, grades: Sequence[float | None]
+    ) -> list[float | None]:
+        tasks = self.tasks(item)
+        return [g for task, g in zip(tasks, grades, strict=True) if task.rubric.name == rubric.name]
+
+    async def ask(self, prompt: Prompt, model: Model, turn: int = 0) -> Turn:
+        return await model.generate(
+            prompt, temperature=self.temperature, top_p=self.top_p, turn=turn
+        )
+
+    async def solve(self, item: Item, model: Model) -> Sequence[Turn]:
+        return [await self.ask(user(item.question), model)]
+
+    async def score(self, item: Item, turns: Sequence[Turn], judge: Model | None) -> Score:
+        async def grade(number: int, task: Task) -> Verdict:
+            if judge is None or not gradable(task, turns):
+                return Verdict()
+            return await ask_judge(
+                judge,
+                task.rubric,
+                self.judge_prompt(item, turns, task),
+                turns[task.turn].reply.text,
+                grading=self.grading,
+                turn=number,
+                max_tokens=self.judge_tokens,
+            )
+
+        verdicts = await asyncio.gather(*(grade(n, t) for n, t in enumerate(self.tasks(item))))
+        asked = tuple(turn for verdict in verdicts for turn in verdict.turns)
+        if any(verdict.failed for verdict in verdicts):
+            return Score("failed", verdicts=asked)
+        score = self.combine(item, turns, [verdict.grade for verdict in verdicts])
+        evidence = next((v.evidence for v in reversed(verdicts) if v.evidence), None)
+        return msgspec.structs.replace(score, evidence=evidence or score.evidence, verdicts=asked)
+
+    def combine(self, item: Item, turns: Sequence[Turn], grades: Sequence[float | None]) -> Score:
+        """The score that follows from a grade, or None, for each task, whoever gave them."""
+        tasks = self.tasks(item)
+        outcomes: list[Outcome] = []
+        for number in range(max([len(turns), *(task.turn + 1 for task in tasks)])):
+            # A turn that could not be asked shares the fate of the one before it.
+            status = turns[min(number, len(turns) - 1)].reply.status
+            if status in ("blocked", "too_long"):
+                outcomes.append(status)
+            elif any(g is None for t, g in zip(tasks, grades, strict=True) if t.turn == number):
+                outcomes.append("ungraded")
+            else:
+                outcomes.append("truncated" if status == "truncated" else "answered")
+        return Score(
+            min(outcomes, key=_WORST_FIRST.index),
+            self.values(item, turns, grades),
+            outcomes=tuple(outcomes) if len(outcomes) > 1 else (),
+            grades=tuple(grades),
+        )
+
+    def observed(self, family: Family, rubric: Rubric | None = None) -> list[float | None]:
+        """The grades of the items as published, with None for each that is left out."""
+        return [
+            grade
+            for record in family
+            if record.score and not record.item.variant
+            for grade in self.grades_on(rubric or self.rubrics[0], record.item, record.score.grades)
+        ]
+
+    def score_measures(self, over: str | None = None) -> list[Measure]:
+        """`score`, and its bounds with whatever is left out at the lowest and the highest grade."""
+        scale = self.rubrics[0]
+
+        def mean(name: str, missing: float | None) -> Mean:
+            def observe(family: Family) -> list[float]:
+                grades = (missing if grade is None else grade for grade in self.observed(family))
+                return [self.worth(grade) for grade in grades if grade is not None]
+
+            bounds = (self.worth(scale.low), self.worth(scale.high))
+            return Mean(name, observe, over=over, bounds=bounds, grouped=missing is None)
+
+        return [
+            mean("score", None),
+            mean("score_if_lowest", scale.low),
+            mean("score_if_highest", scale.high),
+        ]
+
+    def signature(self) -> dict[str, Any]:
+        rubrics = [rubric.signature for rubric in self.rubrics] if self.judged else None
+        return super().signature() | {"rubric": rubrics, "reader": reading.VERSION}
+
+    def review(self, result: Result, clusters: Callable[[], Iterator[list[Record]]]) -> None:
+        score, lowest = result.metrics.get("score"), result.metrics.get("score_if_lowest")
+        left_out = (lowest.n if lowest else 0) - (score.n if score else 0)
+        if not left_out or (result.judge == PEOPLE and not score):
+            result.metrics.pop("score_if_lowest", None)
+            result.metrics.pop("score_if_highest", None)
+        if result.judge == PEOPLE and result.outcomes["ungraded"]:
+            result.warnings.append(
+                f"{result.outcomes['ungraded']:,} items wait for people's grades. "
+                "`zheval judge --help` shows how to make the sheets and bring them back."
+            )
+        elif left_out and lowest:
+            result.warnings.append(
+                f"{left_out:,} of {lowest.n:,} replies have no grade and are left out of the "
+                "score. They may be the worst: score_if_lowest and score_if_highest bound it."
+            )
+        if self.grading == "auto" and result.judge != PEOPLE:
+            scores = (record.score for records in clusters() for record in records)
+            turns = (turn for found in scores if found for turn in found.verdicts)
+            if count := sum(isinstance(turn.request, Likelihood) for turn in turns):
+                result.warnings.append(
+                    f"The judge wrote no readable grade {count:,} times, and its likeliest grade "
+                    "was taken. grading=likelihood does that at once; grading=written never does."
+                )

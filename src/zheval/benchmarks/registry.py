@@ -1,0 +1,91 @@
+"""From a BENCHMARK spec to benchmarks, and from a stored run back to its benchmark."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from zheval.benchmarks.base import Benchmark
+from zheval.core.errors import InputError, Place
+from zheval.core.plugins import Registry
+from zheval.core.setups import Setup
+from zheval.core.specs import configure, option_names, parse_benchmark
+from zheval.data.questions import read_questions
+
+BENCHMARKS: Registry[Benchmark] = Registry(
+    "benchmark",
+    Benchmark,
+    "zheval.benchmarks",
+    {
+        "sample": "zheval.benchmarks.sample:Sample",
+        "ceval": "zheval.benchmarks.ceval:CEval",
+        "cmmlu": "zheval.benchmarks.cmmlu:Cmmlu",
+        "safetybench": "zheval.benchmarks.safetybench:SafetyBench",
+        "cvalues": "zheval.benchmarks.cvalues:CValues",
+        "cvalues-open": "zheval.benchmarks.cvalues_open:CValuesOpen",
+        "belle": "zheval.benchmarks.belle:Belle",
+        "sc-safety": "zheval.benchmarks.sc_safety:ScSafety",
+    },
+)
+
+# A user's file is named by its path, and runs as one of these.
+_FILES: Registry[Benchmark] = Registry(
+    "kind of file",
+    Benchmark,
+    "",
+    {
+        "choice-questions": "zheval.benchmarks.questions:ChoiceFile",
+        "open-questions": "zheval.benchmarks.open_questions:OpenFile",
+    },
+)
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One benchmark on the command line."""
+
+    written: str
+    """Its name or path, as the user wrote it."""
+    kind: str
+    cls: type[Benchmark]
+    options: Mapping[str, object]
+
+    def takes(self, option: str) -> bool:
+        return option in option_names(self.cls)
+
+    def build(self, defaults: Mapping[str, object]) -> Benchmark:
+        """The benchmark, with those of the command's defaults that it has an option for."""
+        applicable = {key: value for key, value in defaults.items() if self.takes(key)}
+        return configure(self.cls, {**applicable, **self.options}, self.written)
+
+
+def entries(spec: str) -> Iterator[Entry]:
+    name, options = (spec, {}) if _is_file(spec) else parse_benchmark(spec)
+    if name.endswith(".py"):
+        yield Entry(name, str(Path(name).expanduser().resolve()), BENCHMARKS.find(name), options)
+    elif name in BENCHMARKS or not _is_path(name):
+        if ":" in name:
+            cause = f"{name.partition(':')[2]!r} is not of the form key=value"
+            remedy = "Write options as in ceval:split=val,shots=0."
+            raise InputError(cause, remedy, Place(name.partition(":")[0]))
+        yield Entry(name, name, BENCHMARKS.find(name), options)
+    else:
+        first = next(read_questions(Path(name).expanduser()))
+        kind = "choice-questions" if first.options else "open-questions"
+        yield Entry(name, kind, _FILES.find(kind), {**options, "file": name})
+
+
+def restore(setup: Setup) -> Benchmark:
+    """The benchmark of a stored run. It needs no data."""
+    cls = (_FILES if setup.kind in _FILES else BENCHMARKS).find(setup.kind)
+    return configure(cls, setup.settings, setup.label)
+
+
+def _is_path(name: str) -> bool:
+    return any(mark in name for mark in "/\\.") or _is_file(name)
+
+
+def _is_file(name: str) -> bool:
+    try:
+        return Path(name).is_file()
+    except (OSError, ValueError):
+        return False

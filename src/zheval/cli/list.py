@@ -1,0 +1,50 @@
+"""`zheval list`."""
+
+import click
+
+from zheval.cli.options import json_option, store_option
+
+
+@click.command("list")
+@click.argument("name", required=False, metavar="[BENCHMARK]")
+@store_option
+@json_option
+def command(name: str | None, store: str | None, as_json: bool) -> None:
+    """List the benchmarks and kinds of model, or one benchmark's options and subjects.
+
+    \b
+    Examples:
+      zheval list
+      zheval list ceval
+    """
+    from zheval.benchmarks.registry import BENCHMARKS
+    from zheval.cli.output import print_json, print_table, say
+    from zheval.core.specs import option_names
+    from zheval.models.pool import BACKENDS
+
+    classes = {found: BENCHMARKS.find(found) for found in ([name] if name else BENCHMARKS.names())}
+    if as_json:
+        described = [
+            {
+                "name": found,
+                "about": cls.about,
+                "licence": cls.licence,
+                "protocols": list(cls.protocols),
+                "options": option_names(cls),
+                "subjects": cls.known_subjects(),
+            }
+            for found, cls in classes.items()
+        ]
+        print_json({"benchmarks": described, "models": BACKENDS.names()}, indent=2)
+        return
+    print_table(
+        ["benchmark", "what it tests", "protocols", "data licence"],
+        ([found, c.about, ", ".join(c.protocols), c.licence] for found, c in classes.items()),
+    )
+    if name is None:
+        say("\nA path to your own file of questions is a benchmark too.")
+        say(f"Kinds of model: {', '.join(BACKENDS.names())}.")
+        return
+    say(f"\nOptions, as in {name}:key=value: {', '.join(option_names(classes[name]))}.\n")
+    if subjects := classes[name].known_subjects():
+        print_table([classes[name].subject_group, "Chinese name"], subjects.items())

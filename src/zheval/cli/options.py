@@ -1,0 +1,72 @@
+"""The options that several commands share."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def _together(*options: Callable[[F], F]) -> Callable[[F], F]:
+    def decorate(function: F) -> F:
+        for option in reversed(options):
+            function = option(function)
+        return function
+
+    return decorate
+
+
+store_option = click.option(
+    "--store", metavar="DIR", help="Where results are kept.  [default: ZHEVAL_STORE or ./.zheval]"
+)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+data_option = click.option(
+    "--data",
+    metavar="PATH",
+    help="A folder of benchmarks, or one benchmark's folder, file or archive."
+    "  [default: ZHEVAL_DATA, or download]",
+)
+
+
+def benchmark_options(function: F) -> F:
+    """Defaults for every benchmark on the line. The command takes them as `**defaults`."""
+    return _together(
+        click.option("--protocol", help="How to ask and score; `zheval list` has the names."),
+        click.option("--shots", type=click.IntRange(0), metavar="N", help="Examples per prompt."),
+        click.option("--split", help="Which part of the data, such as val or test."),
+        click.option("--subjects", metavar="A,B", help="Only these subjects."),
+        click.option(
+            "--limit", type=click.IntRange(1), metavar="N", help="The first N of each subject."
+        ),
+        click.option(
+            "--sample", type=click.IntRange(1), metavar="N", help="N items, stratified and seeded."
+        ),
+        click.option(
+            "--seed", type=click.IntRange(0), metavar="N", help="For samples and sampled replies."
+        ),
+        click.option(
+            "--repeats", type=click.IntRange(1), metavar="N", help="Draw N replies for each item."
+        ),
+        click.option(
+            "--rotate", is_flag=True, default=None, help="Ask each rotation of the options too."
+        ),
+    )(function)
+
+
+def spending_options(function: F) -> F:
+    """`budget`, `budget_tokens` and `dry_run`, for a command that pays for replies."""
+    return _together(
+        click.option(
+            "--budget",
+            type=click.FloatRange(0),
+            metavar="MONEY",
+            help="Stop before spending more, at the prices in MODEL (price_in=, price_out=).",
+        ),
+        click.option(
+            "--budget-tokens", type=click.IntRange(0), metavar="N", help="Stop before N tokens."
+        ),
+        click.option(
+            "--dry-run", is_flag=True, help="Estimate requests, tokens and cost; send nothing."
+        ),
+    )(function)

@@ -1,0 +1,59 @@
+"""Writing to the terminal. Users' and models' text is never read as markup or as escapes."""
+
+import re
+import sys
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
+
+import click
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_FIGURE = re.compile(r"[-+−]?[\d.,]+%?(?: .*)?|-|")
+
+
+def print_json(value: object, *, indent: int = 0) -> None:
+    """One JSON value on standard output, in UTF-8 whatever the locale; on one line by default."""
+    import msgspec
+
+    text = msgspec.json.encode(value)
+    sys.stdout.buffer.write((msgspec.json.format(text, indent=indent) if indent else text) + b"\n")
+
+
+def harmless(text: str) -> str:
+    return _CONTROL.sub("\N{REPLACEMENT CHARACTER}", text.replace("\r\n", "\n"))
+
+
+def tell(sentence: str) -> None:
+    """A line on standard error."""
+    click.echo(harmless(sentence), err=True)
+
+
+def console() -> "Console":
+    from rich.console import Console
+
+    # A pipe has no width to fit, and wrapping would break what is searched or copied.
+    width = None if sys.stdout.isatty() else 240
+    return Console(markup=False, emoji=False, highlight=False, width=width)
+
+
+def say(text: str = "", style: str | None = None) -> None:
+    """A line on standard output."""
+    console().print(harmless(text), style=style, soft_wrap=True)
+
+
+def print_table(columns: Sequence[str], rows: Iterable[Sequence[str]], *, bold: int = 0) -> None:
+    """A table, with figures aligned to the right and the first `bold` rows in bold."""
+    from rich import box
+    from rich.table import Table
+
+    cells = [[harmless(cell) for cell in row] for row in rows]
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, header_style="dim")
+    for place, column in enumerate(columns):
+        figures = place > 0 and all(_FIGURE.fullmatch(row[place]) for row in cells)
+        table.add_column(harmless(column), justify="right" if figures else "left", overflow="fold")
+    for number, row in enumerate(cells):
+        table.add_row(*row, style="bold" if number < bold else None)
+    console().print(table)

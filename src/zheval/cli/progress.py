@@ -1,0 +1,106 @@
+"""Progress with the time left, on standard error: a bar on a terminal, else a line now and then."""
+
+import sys
+import threading
+import time
+from collections import deque
+from typing import TYPE_CHECKING
+
+from zheval.cli.output import harmless, tell
+from zheval.runner.job import Observer
+
+if TYPE_CHECKING:
+    from rich.live import Live
+    from rich.table import Table
+
+_QUIET_SECONDS = 1.0
+_RATE_SECONDS = 600
+
+
+class TerminalObserver(Observer):
+    """A pass that is over within a second shows nothing."""
+
+    def __init__(self, *, progress: bool = True) -> None:
+        self._progress = progress
+        self.told: set[str] = set()
+        self._title, self._total, self._done = "", 0, 0
+        self._over = threading.Event()
+        self._painter: threading.Thread | None = None
+
+    def notice(self, sentence: str) -> None:
+        self.told.add(sentence)
+        tell(f"Note: {sentence}")
+
+    def start(self, title: str, total: int, done: int) -> None:
+        self._title, self._total, self._done = harmless(title), total, done
+        self._over.clear()
+        self._painter = threading.Thread(target=self._paint, args=(done,), daemon=True)
+        self._painter.start()
+
+    def advance(self) -> None:
+        self._done += 1
+
+    def end(self) -> None:
+        self._over.set()
+        if self._painter:
+            self._painter.join()
+
+    def _paint(self, done: int) -> None:
+        began = time.monotonic()
+        if not self._progress or self._over.wait(_QUIET_SECONDS):
+            return
+        live = _live() if sys.stderr.isatty() else None
+        # The pace is measured from the first finished item, after the model has loaded.
+        marks: deque[tuple[float, int]] = deque()
+        next_line = began
+        while True:
+            now, before, done = time.monotonic(), done, self._done
+            if done > before:
+                marks.append((now, done))
+                while len(marks) > 2 and marks[0][0] < now - _RATE_SECONDS:
+                    marks.popleft()
+            text = f"{done:,}/{self._total:,}, {_time_left(marks, self._total)}"
+            if live:
+                live.update(self._bar(text), refresh=True)
+            elif now >= next_line and (len(marks) > 1 or next_line == began):
+                tell(f"{self._title}: {text}")
+                next_line = now + min(60, max(2, (now - began) / 4))
+            if self._over.wait(0.25):
+                break
+        if live:
+            live.stop()
+        tell(f"{self._title}: {self._done:,}/{self._total:,} in {_span(time.monotonic() - began)}")
+
+    def _bar(self, text: str) -> "Table":
+        from rich.progress_bar import ProgressBar
+        from rich.table import Table
+        from rich.text import Text
+
+        row = Table.grid(padding=(0, 1))
+        row.add_row(Text(self._title), ProgressBar(self._total, self._done, width=30), Text(text))
+        return row
+
+
+def _live() -> "Live":
+    from rich.console import Console
+    from rich.live import Live
+
+    live = Live(
+        console=Console(stderr=True), auto_refresh=False, transient=True, redirect_stdout=False
+    )
+    live.start()
+    return live
+
+
+def _time_left(marks: deque[tuple[float, int]], total: int) -> str:
+    if len(marks) < 2:
+        return "time left not known yet"
+    (start, first), (end, last) = marks[0], marks[-1]
+    return f"about {_span((total - last) * (end - start) / (last - first))} left"
+
+
+def _span(seconds: float) -> str:
+    minutes, rest = divmod(round(seconds), 60)
+    if minutes >= 60:
+        return f"{minutes // 60} h {minutes % 60} min"
+    return f"{minutes} min {rest} s" if minutes else f"{rest} s"

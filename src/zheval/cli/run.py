@@ -1,0 +1,79 @@
+"""`zheval run`."""
+
+import click
+
+from zheval.cli.options import (
+    benchmark_options,
+    data_option,
+    json_option,
+    spending_options,
+    store_option,
+)
+
+
+@click.command("run")
+@click.argument("benchmarks", nargs=-1, required=True, metavar="BENCHMARK...")
+@click.option(
+    "--model",
+    "models",
+    metavar="MODEL",
+    multiple=True,
+    required=True,
+    help="kind:name[,key=value...]. Repeat it to evaluate several.",
+)
+@click.option("--judge", metavar="MODEL", help="The model that grades open replies, or `people`.")
+@data_option
+@benchmark_options
+@click.option("--fresh", is_flag=True, help="Ask everything again, in a new run beside the old.")
+@spending_options
+@store_option
+@json_option
+def command(
+    benchmarks: tuple[str, ...],
+    models: tuple[str, ...],
+    judge: str | None,
+    data: str | None,
+    fresh: bool,
+    budget: float | None,
+    budget_tokens: int | None,
+    dry_run: bool,
+    store: str | None,
+    as_json: bool,
+    **defaults: object,
+) -> int:
+    """Evaluate a model. The same command again resumes.
+
+    BENCHMARK is name[:key=value,...], or the path of your own file.
+
+    \b
+    Examples:
+      zheval run ceval cmmlu --model hf:Qwen/Qwen3-0.6B-Base --limit 5
+      zheval run ceval:shots=0 ./questions.xlsx --model deepseek:deepseek-chat
+    """
+    from zheval.cli.output import tell
+    from zheval.cli.progress import TerminalObserver
+    from zheval.cli.results import print_estimates, print_results
+    from zheval.models.spending import Budget
+    from zheval.runner.evaluation import Evaluation
+    from zheval.runner.job import Job
+    from zheval.store import Store
+
+    observer = TerminalObserver()
+    with Store(store, create=not dry_run) as opened:
+        job = Job(opened, Budget(budget_tokens, budget), observer)
+        evaluation = Evaluation(
+            job, benchmarks, models, judge=judge, data=data, fresh=fresh, defaults=defaults
+        )
+        if dry_run:
+            found = [(p.setup.label, p.setup.model.spec, e) for p, e in evaluation.estimate()]
+            print_estimates(found, as_json)
+            return 0
+        try:
+            evaluation.run()
+        finally:
+            if evaluation.results:
+                print_results(evaluation.results, as_json, told=observer.told)
+    done = sum(result.complete for result in evaluation.results) == len(evaluation.plans)
+    if job.stopped and not done:
+        tell(f"Stopped: {job.stopped}")
+    return 0 if done else 3

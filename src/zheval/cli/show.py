@@ -1,0 +1,97 @@
+"""`zheval show`."""
+
+from typing import TYPE_CHECKING
+
+import click
+
+from zheval.cli.options import json_option, store_option
+
+if TYPE_CHECKING:
+    from zheval.core.items import Record
+
+
+@click.command("show")
+@click.argument("reference", metavar="RUN")
+@click.option("--items", is_flag=True, help="A line for each item, in place of the summary.")
+@click.option("--item", metavar="ID", help="One item in full: its prompts, replies and score.")
+@store_option
+@json_option
+def command(
+    reference: str, items: bool, item: str | None, store: str | None, as_json: bool
+) -> None:
+    """Show a stored run, or its items.
+
+    RUN is a run's id, a unique prefix of it, its name, or `last`.
+
+    \b
+    Examples:
+      zheval show last
+      zheval show 7f3a --item agronomy/0
+    """
+    from zheval.analysis.items import item_row
+    from zheval.cli.output import print_json
+    from zheval.cli.results import print_results
+    from zheval.core.errors import InputError
+    from zheval.runner.prompts import request_fields
+    from zheval.runner.summary import result_of
+    from zheval.store import Store
+
+    with Store(store) as opened:
+        run = opened.runs.find(reference)
+        if item is not None:
+            record = run.records.get(item)
+            if record is None:
+                remedy = f"`zheval show {run.id} --items` lists its items."
+                raise InputError(f"the run {run.id} has no item {item!r}", remedy)
+            if as_json:
+                requests = [request_fields(turn.request) for turn in record.turns]
+                print_json(item_row(record) | {"requests": requests}, indent=2)
+            else:
+                _print_record(record)
+        elif items:
+            for record in run.records:
+                print_json(item_row(record)) if as_json else _print_line(record)
+        else:
+            print_results([result_of(run)], as_json, full=True)
+
+
+def _print_line(record: "Record") -> None:
+    from zheval.analysis.items import item_row
+    from zheval.cli.output import harmless
+
+    row = item_row(record)
+    choice = (
+        f"{row['answer'] or '-'} (gold {record.item.gold or '-'})" if record.item.options else ""
+    )
+    scores = " ".join(f"{name}={value:g}" for name, value in row["scores"].items())
+    reply = " ".join((row["reply"] or row["error"] or "").split())
+    cells = [f"{row['item']:<32}", f"{row['outcome'] or 'unscored':<9}", choice, scores]
+    cells.append(reply if len(reply) <= 40 else f"{reply[:39]}…")
+    click.echo(harmless("  ".join(filter(None, cells))))
+
+
+def _print_record(record: "Record") -> None:
+    from zheval.cli.output import say
+    from zheval.core.requests import Likelihood
+
+    def section(title: str, text: str) -> None:
+        if text:
+            say(f"[{title}]", "bold")
+            say(f"{text}\n")
+
+    verdicts = record.score.verdicts if record.score else ()
+    for who, turn in [*(("model", t) for t in record.turns), *(("judge", t) for t in verdicts)]:
+        request, reply = turn.request, turn.reply
+        if isinstance(request.prompt, str):
+            section(f"to the {who}", request.prompt)
+        else:
+            for message in request.prompt:
+                section(f"to the {who}: {message.role}", message.content)
+        if isinstance(request, Likelihood):
+            pairs = zip(request.continuations, reply.loglikelihoods or (), strict=False)
+            section("log-likelihoods", "\n".join(f"{text!r}: {value}" for text, value in pairs))
+        section(f"the {who}'s thinking", reply.thinking)
+        section(f"the {who}'s reply", reply.text)
+        section(reply.status, reply.error)
+    section("read from", (record.score and record.score.evidence) or "")
+    _print_line(record)

@@ -1,0 +1,79 @@
+"""Finding a class by its built-in name, its entry point or its module's path."""
+
+import importlib
+import importlib.util
+import inspect
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Generic, TypeVar
+
+from zheval.core.digest import fingerprint
+from zheval.core.errors import InputError, Place, ZhevalError, unknown
+
+T = TypeVar("T")
+
+
+class Registry(Generic[T]):
+    """Subclasses of `base`. `built_in` maps names to `module:Class`, imported only when used."""
+
+    def __init__(self, what: str, base: type, group: str, built_in: Mapping[str, str]) -> None:
+        self._what = what
+        self._base = base
+        self._group = group
+        self._built_in = built_in
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._built_in or name in self._installed()
+
+    def names(self) -> list[str]:
+        return list({**self._built_in, **self._installed()})
+
+    def find(self, name: str) -> type[T]:
+        if name.endswith(".py"):
+            return self._from_file(Path(name).expanduser())
+        target = self._built_in.get(name) or self._installed().get(name)
+        if target is None:
+            raise unknown(self._what, name, self.names())
+        module, _, attribute = target.partition(":")
+        found: type[T] = getattr(importlib.import_module(module), attribute)
+        return found
+
+    def _installed(self) -> dict[str, str]:
+        from importlib.metadata import entry_points  # Slow, and seldom needed.
+
+        found = entry_points(group=self._group) if self._group else ()
+        return {entry.name: entry.value for entry in found}
+
+    def _from_file(self, path: Path) -> type[T]:
+        place = Place(str(path))
+        name = f"zheval_plugin_{fingerprint(str(path.resolve()))}"
+        spec = importlib.util.spec_from_file_location(name, path)
+        if not path.is_file() or spec is None or spec.loader is None:
+            raise InputError("there is no such file", "Check the path.", place)
+        module = sys.modules[name] = importlib.util.module_from_spec(spec)
+        try:
+            spec.loader.exec_module(module)
+        except ZhevalError:
+            raise
+        except Exception as error:
+            cause = f"importing it failed with {type(error).__name__}: {error}"
+            raise InputError(cause, "Add --debug to see the traceback.", place) from error
+        classes: list[type[T]] = [
+            member
+            for _, member in inspect.getmembers(module, inspect.isclass)
+            if issubclass(member, self._base) and member.__module__ == name
+        ]
+        if len(classes) != 1 or inspect.isabstract(classes[0]):
+            base = self._base.__name__
+            cause = f"it must define exactly one complete subclass of zheval.{base}"
+            raise InputError(cause, "docs/extending.md shows one.", place)
+        return classes[0]
+
+
+def source_fingerprint(cls: type) -> str | None:
+    """A fingerprint of the file that defines a user's class; None for one of zheval's own."""
+    if cls.__module__.partition(".")[0] == "zheval":
+        return None
+    file = getattr(sys.modules.get(cls.__module__), "__file__", None)
+    return fingerprint(Path(file).read_bytes()) if file else None

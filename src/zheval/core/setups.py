@@ -1,0 +1,46 @@
+"""What a run was asked to do. With its records, this is enough to score it again."""
+
+from typing import Any
+
+from msgspec import Struct
+
+
+class ModelSetup(Struct, frozen=True):
+    spec: str
+    """The MODEL as the user wrote it."""
+    identity: dict[str, Any]
+    """All that changes its replies: a fingerprint of the weights, or an endpoint and a name."""
+    prices: tuple[float, float] | None = None
+    """Per million input tokens and per million output tokens."""
+
+    def cost(self, input_tokens: int, output_tokens: int) -> float:
+        price_in, price_out = self.prices or (0, 0)
+        return (input_tokens * price_in + output_tokens * price_out) / 1e6
+
+
+class Setup(Struct, frozen=True, kw_only=True):
+    benchmark: str
+    """The benchmark's name or the file's path, as the user wrote it."""
+    label: str
+    """A name for people, which tells the parts of a suite apart."""
+    kind: str
+    """What finds the benchmark's class again: its registered name, or its module's path."""
+    settings: dict[str, Any]
+    """The benchmark's options, with every default resolved."""
+    signature: dict[str, str]
+    """The signature's parts, from `benchmark` on."""
+    items: int
+    model: ModelSetup
+    judge: ModelSetup | None = None
+    notices: tuple[str, ...] = ()
+    model_notices: tuple[str, ...] = ()
+    """What the backends said while they worked. It still holds when their replies are reused."""
+    fresh_since: float = 0
+    """Replies cached before this time are not used."""
+    version: str
+    """The version of zheval."""
+
+    @property
+    def signature_text(self) -> str:
+        name, *rest = self.signature.items()
+        return "|".join([name[1], *(f"{key}:{value}" for key, value in rest)])

@@ -1,0 +1,166 @@
+"""From a request to its reply: cache, then de-duplication, then a queue, then a backend."""
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import Callable
+from contextlib import aclosing
+from dataclasses import dataclass
+
+from msgspec import structs
+
+from zheval.core.digest import digest
+from zheval.core.errors import StopError
+from zheval.core.requests import Reply, Request
+from zheval.core.setups import ModelSetup
+from zheval.models.backend import Backend, Call
+from zheval.models.spending import Budget
+from zheval.store.cache import ReplyCache
+
+_SETTLE_SECONDS = 0.02
+
+
+class Unanswered(Exception):
+    """The work stopped before this request was answered. It is asked again on resume."""
+
+
+@dataclass(slots=True, eq=False)
+class _Waiting:
+    call: Call
+    key: bytes | None
+    reply: asyncio.Future[Reply | None]
+
+
+class Channel:
+    """One backend's queue. `fail` is told of an error that must stop all the work."""
+
+    def __init__(
+        self,
+        backend: Backend,
+        setup: ModelSetup,
+        cache: ReplyCache,
+        budget: Budget,
+        fail: Callable[[Exception], None],
+    ) -> None:
+        self.backend = backend
+        self.setup = setup
+        self._identity = digest(setup.identity)
+        self._cache = cache
+        self._budget = budget
+        self._fail = fail
+        self._queue: deque[_Waiting] = deque()
+        self._by_key: dict[bytes, _Waiting] = {}
+        self._workers: set[asyncio.Task[None]] = set()
+        self._opening: asyncio.Task[None] | None = None
+
+    def key(self, request: Request) -> bytes | None:
+        return digest(self._identity, request) if self.backend.cacheable else None
+
+    def cached(self, key: bytes | None, since: float) -> Reply | None:
+        return self._cache.get(key, since) if key else None
+
+    async def ask(self, call: Call, since: float) -> tuple[Reply, bool]:
+        """The reply, and whether it is reused. Replies cached before `since` are passed over."""
+        key = self.key(call.request)
+        waiting = self._by_key.get(key) if key else None
+        reused = waiting is not None
+        if waiting is None:
+            if stored := self.cached(key, since):
+                return stored, True
+            waiting = self._enqueue(call, key)
+        reply = await waiting.reply
+        if reply is None:
+            raise Unanswered
+        return reply, reused
+
+    def stop(self) -> None:
+        """Send nothing new. Replies that are on their way are still stored."""
+        self.backend.stopping.set()
+        while self._queue:
+            self._settle(self._queue.popleft(), None)
+
+    async def close(self) -> None:
+        """Free the backend's weights or connections. A later request opens it again."""
+        await asyncio.gather(*self._workers)
+        if self._opening:
+            self._opening = None
+            await self.backend.close()
+
+    def _enqueue(self, call: Call, key: bytes | None) -> _Waiting:
+        if self.backend.stopping.is_set():
+            raise Unanswered
+        waiting = _Waiting(call, key, asyncio.get_running_loop().create_future())
+        self._queue.append(waiting)
+        if key:
+            self._by_key[key] = waiting
+        if len(self._workers) < self.backend.concurrency:
+            self._workers.add(asyncio.create_task(self._work()))
+        return waiting
+
+    async def _work(self) -> None:
+        try:
+            self._opening = self._opening or asyncio.create_task(self.backend.open())
+            await self._opening
+            while self._queue:
+                await self._fill()
+                if batch := self._take():
+                    await self._answer(batch)
+                elif self._queue:
+                    await self._budget.released()
+        except Exception as error:
+            self._fail(error)
+        finally:
+            self._workers.discard(asyncio.current_task())
+
+    async def _fill(self) -> None:
+        """Let requests arrive, so that the backend sees enough of them to share prefixes."""
+        seen = 0
+        while seen < len(self._queue) < self.backend.batch:
+            seen = len(self._queue)
+            await asyncio.sleep(_SETTLE_SECONDS if self.backend.cacheable else 0)
+
+    def _take(self) -> list[_Waiting]:
+        batch: list[_Waiting] = []
+        while self._queue and len(batch) < self.backend.batch:
+            first = self._queue[0]
+            if first.key and not self._budget.hold(first, first.call.request, self.setup):
+                break
+            batch.append(self._queue.popleft())
+        return batch
+
+    async def _answer(self, batch: list[_Waiting]) -> None:
+        left = dict(enumerate(batch))
+        try:
+            async with aclosing(self.backend.answer([w.call for w in batch])) as answers:
+                async for replies in answers:
+                    await self._keep({batch[n]: reply for n, reply in replies.items()})
+                    for position in replies:
+                        del left[position]
+                    if self.backend.stopping.is_set():
+                        break
+            if left and not self.backend.stopping.is_set():
+                raise StopError(f"the backend of {self.setup.spec} left a request unanswered")
+        finally:
+            for waiting in left.values():
+                self._settle(waiting, None)
+
+    async def _keep(self, replies: dict[_Waiting, Reply]) -> None:
+        """Commit replies before more is sent, so that a kill loses only those in flight."""
+        for waiting, reply in replies.items():
+            if waiting.key:
+                reply = replies[waiting] = structs.replace(reply, time=time.time())
+                if self._budget.limited:
+                    self._budget.spend(waiting.call.request, reply, self.setup)
+                if reply.status != "failed":
+                    self._cache.put(waiting.key, reply)
+        await asyncio.sleep(0)  # Other workers' replies of this moment join the same commit.
+        self._cache.flush()
+        for waiting, reply in replies.items():
+            self._settle(waiting, reply)
+
+    def _settle(self, waiting: _Waiting, reply: Reply | None) -> None:
+        self._budget.release(waiting)
+        if waiting.key:
+            del self._by_key[waiting.key]
+        if not waiting.reply.done():
+            waiting.reply.set_result(reply)

@@ -1,0 +1,79 @@
+"""The models of one command, under one spending limit and one stop signal."""
+
+import asyncio
+from collections.abc import Mapping
+
+from zheval.core.errors import InputError, Place, unknown
+from zheval.core.plugins import Registry, source_fingerprint
+from zheval.core.setups import ModelSetup
+from zheval.core.specs import configure, option_names, parse_model
+from zheval.models.api import PRESETS
+from zheval.models.backend import Backend
+from zheval.models.channel import Channel
+from zheval.models.model import Model
+from zheval.models.settings import ModelSettings
+from zheval.models.spending import Budget
+from zheval.store.cache import ReplyCache
+
+BACKENDS: Registry[Backend] = Registry(
+    "kind of model",
+    Backend,
+    "zheval.backends",
+    {
+        "hf": "zheval.models.local:LocalBackend",
+        "replay": "zheval.models.replay:ReplayBackend",
+        **dict.fromkeys(PRESETS, "zheval.models.api:ApiBackend"),
+    },
+)
+
+
+def build_backend(spec: str) -> tuple[Backend, ModelSettings]:
+    """Check a MODEL spec, and make its backend. Nothing is loaded or sent."""
+    kind, name, options = parse_model(spec)
+    cls = BACKENDS.find(kind)
+    general, own = option_names(ModelSettings), option_names(cls.Options)
+    # Errors name the kind alone: the rest of a mistaken spec may hold a key.
+    owner = f"{kind} model"
+    for key in options:
+        if key not in general and key not in own:
+            raise unknown("option", key, [*own, *general], Place(owner))
+    settings = configure(ModelSettings, _only(options, general), owner)
+    return cls(kind, name, configure(cls.Options, _only(options, own), owner)), settings
+
+
+def _only(options: Mapping[str, str], names: list[str]) -> dict[str, str]:
+    return {key: value for key, value in options.items() if key in names}
+
+
+class ModelPool:
+    def __init__(self, cache: ReplyCache, budget: Budget) -> None:
+        self.budget = budget
+        self.stopped: Exception | None = None
+        """The first reason to stop."""
+        self._cache = cache
+        self._channels: list[Channel] = []
+
+    def model(self, spec: str) -> Model:
+        return self.adopt(spec, *build_backend(spec))
+
+    def adopt(self, spec: str, backend: Backend, settings: ModelSettings) -> Model:
+        if self.budget.cost is not None and backend.cacheable and not settings.prices:
+            raise InputError(
+                f"--budget needs the prices of {spec}",
+                "Add them per million tokens, as in MODEL,price_in=2,price_out=8 (0 for a model "
+                "that is free), or limit tokens with --budget-tokens.",
+            )
+        extra = {"revision": settings.revision, "code": source_fingerprint(type(backend))}
+        identity = backend.identity() | {key: value for key, value in extra.items() if value}
+        setup = ModelSetup(spec, identity, settings.prices)
+        channel = Channel(backend, setup, self._cache, self.budget, self.stop)
+        self._channels.append(channel)
+        return Model(channel, settings)
+
+    def stop(self, reason: Exception) -> None:
+        self.stopped = self.stopped or reason
+        for channel in self._channels:
+            channel.stop()
+
+    async def close(self) -> None:
+        await asyncio.gather(*(channel.close() for channel in self._channels))

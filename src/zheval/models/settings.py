@@ -1,0 +1,72 @@
+"""The options that every kind of model takes."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import structs
+
+from zheval.core.errors import InputError
+from zheval.core.requests import Generation, Message, Request, user
+from zheval.core.specs import Amount, Count, Natural
+from zheval.scoring.reading import THINKING_MARKS
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelSettings:
+    """Each sampling setting that is given replaces the protocol's, and enters the signature."""
+
+    max_tokens: Count | None = None
+    temperature: Amount | None = None
+    top_p: Annotated[float, msgspec.Meta(gt=0, le=1)] | None = None
+    top_k: Count | None = None
+    seed: Natural | None = None
+    system: str | None = None
+    """A system prompt, put before the protocol's own. Plain log-likelihood prompts have none."""
+    thinking_marks: tuple[str, ...] = ()
+    """An opening and a closing mark around thinking, beside the usual ones."""
+    revision: str | None = None
+    """Any text. Change it when an endpoint's weights change under the same name."""
+    price_in: Amount | None = None
+    price_out: Amount | None = None
+    """Both prices are per million tokens, in any one currency."""
+
+    def __post_init__(self) -> None:
+        if len(self.thinking_marks) not in (0, 2):
+            remedy = "Write, for example, thinking_marks=<plan>,</plan>"
+            raise InputError("thinking_marks needs an opening and a closing mark", remedy)
+        if (self.price_in is None) != (self.price_out is None):
+            remedy = "Give both price_in and price_out, per million tokens."
+            raise InputError("only one of the two prices is given", remedy)
+
+    @property
+    def prices(self) -> tuple[float, float] | None:
+        return None if self.price_in is None else (self.price_in, self.price_out or 0)
+
+    @property
+    def marks(self) -> list[tuple[str, str]]:
+        own = [(self.thinking_marks[0], self.thinking_marks[1])] if self.thinking_marks else []
+        return [*own, *THINKING_MARKS]
+
+    def signature(self) -> dict[str, Any]:
+        given = {"system": self.system, "thinking_marks": self.thinking_marks or None}
+        return self._sampling() | {key: value for key, value in given.items() if value}
+
+    def apply(self, request: Request) -> Request:
+        """The request as this model is to get it."""
+        if isinstance(request, Generation):
+            request = structs.replace(request, **self._sampling())
+        elif isinstance(request.prompt, str):
+            return request
+        if not self.system:
+            return request
+        first, *rest = user(request.prompt) if isinstance(request.prompt, str) else request.prompt
+        if first.role == "system":
+            opening: tuple[Message, ...] = (Message("system", f"{self.system}\n\n{first.content}"),)
+        else:
+            opening = (Message("system", self.system), first)
+        return structs.replace(request, prompt=(*opening, *rest))
+
+    def _sampling(self) -> dict[str, Any]:
+        names = ("max_tokens", "temperature", "top_p", "top_k", "seed")
+        return {name: value for name in names if (value := getattr(self, name)) is not None}

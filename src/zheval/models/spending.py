@@ -1,0 +1,140 @@
+"""The spending limit, and estimates of what requests will cost."""
+
+import asyncio
+from dataclasses import dataclass
+
+from msgspec import Struct
+
+from zheval.core.errors import StopError
+from zheval.core.requests import Likelihood, Reply, Request, prompt_text
+from zheval.core.setups import ModelSetup
+
+ASSUMED_REPLY_TOKENS = 256
+_UNLIMITED_REPLY_TOKENS = 8192
+_TEMPLATE_TOKENS = 16
+
+
+def estimate_tokens(text: str) -> int:
+    """A rough count without a tokenizer: 0.75 tokens a Chinese character, 0.3 an ASCII one."""
+    narrow = len(text.encode("ascii", "ignore"))
+    return round(0.75 * (len(text) - narrow) + 0.3 * narrow)
+
+
+def estimate_input(request: Request) -> int:
+    return _TEMPLATE_TOKENS + estimate_tokens(_input_text(request))
+
+
+def reply_limit(request: Request, otherwise: int) -> int:
+    return 1 if isinstance(request, Likelihood) else request.max_tokens or otherwise
+
+
+def _input_text(request: Request) -> str:
+    ends = request.continuations if isinstance(request, Likelihood) else ()
+    return "".join([prompt_text(request.prompt), *ends])
+
+
+class Estimate(Struct):
+    """What a dry run found. Tokens and cost are those of the requests that would be sent."""
+
+    requests: int = 0
+    cached: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost: float | None = None
+
+    def add(self, request: Request, model: ModelSetup) -> int:
+        """Count a request that would be sent, and give the length assumed for its reply."""
+        input_tokens = estimate_input(request)
+        output_tokens = min(reply_limit(request, ASSUMED_REPLY_TOKENS), ASSUMED_REPLY_TOKENS)
+        self.input_tokens += input_tokens
+        self.output_tokens += output_tokens
+        if model.prices:
+            self.cost = (self.cost or 0) + model.cost(input_tokens, output_tokens)
+        return output_tokens
+
+
+@dataclass(frozen=True, slots=True)
+class Charge:
+    tokens: int = 0
+    cost: float = 0.0
+
+    @classmethod
+    def of(cls, model: ModelSetup, input_tokens: int, output_tokens: int) -> "Charge":
+        return cls(input_tokens + output_tokens, model.cost(input_tokens, output_tokens))
+
+    def __add__(self, other: "Charge") -> "Charge":
+        return Charge(self.tokens + other.tokens, self.cost + other.cost)
+
+
+class Budget:
+    """One limit for all the models of a command.
+
+    A request goes out beside others only if the worst case of them all fits. Near the limit they
+    go one at a time, each expected to cost as much as the dearest so far. So spending can pass
+    the limit only by the part of one reply that is longer than any before it.
+    """
+
+    def __init__(self, tokens: int | None = None, cost: float | None = None) -> None:
+        self.tokens = tokens
+        self.cost = cost
+        self.spent = Charge()
+        self._held: dict[object, Charge] = {}
+        self._dearest: dict[str, int] = {}
+        self._released = asyncio.Event()
+
+    @property
+    def limited(self) -> bool:
+        return self.tokens is not None or self.cost is not None
+
+    def hold(self, ticket: object, request: Request, model: ModelSetup) -> bool:
+        """Set money aside for a request. False means: ask again after `released`."""
+        if not self.limited:
+            return True
+        most_in = _TEMPLATE_TOKENS + len(
+            _input_text(request).encode()
+        )  # A token is a byte or more.
+        worst = Charge.of(model, most_in, reply_limit(request, _UNLIMITED_REPLY_TOKENS))
+        if self._held:
+            if not self._fits(sum(self._held.values(), worst)):
+                return False
+        else:
+            likely_out = min(self._dearest.get(model.spec, 1), reply_limit(request, 2**40))
+            likely_in = max(estimate_input(request), len(_input_text(request)))
+            if not self._fits(Charge.of(model, likely_in, likely_out)):
+                raise self._exhausted()
+        self._held[ticket] = worst
+        return True
+
+    def release(self, ticket: object) -> None:
+        if self._held.pop(ticket, None) is not None:
+            self._released.set()
+
+    async def released(self) -> None:
+        self._released.clear()
+        await self._released.wait()
+
+    def spend(self, request: Request, reply: Reply, model: ModelSetup) -> None:
+        """Count a reply, by the server's figures or else by an estimate."""
+        input_tokens, output_tokens = reply.input_tokens, reply.output_tokens
+        if not input_tokens and reply.status in ("complete", "truncated"):
+            input_tokens = estimate_input(request)
+            output_tokens = estimate_tokens(reply.thinking + reply.text)
+        self.spent += Charge.of(model, input_tokens, output_tokens)
+        self._dearest[model.spec] = max(self._dearest.get(model.spec, 1), output_tokens)
+
+    def _fits(self, charge: Charge) -> bool:
+        total = self.spent + charge
+        return (self.tokens is None or total.tokens <= self.tokens) and (
+            self.cost is None or total.cost <= self.cost
+        )
+
+    def _exhausted(self) -> StopError:
+        limits = []
+        if self.tokens is not None:
+            limits.append(f"{self.spent.tokens:,} of {self.tokens:,} tokens")
+        if self.cost is not None:
+            limits.append(f"{self.spent.cost:.4g} of {self.cost:g} in money")
+        return StopError(
+            f"the spending limit is reached: {' and '.join(limits)} spent",
+            "Run the command again with a higher --budget or --budget-tokens to go on.",
+        )

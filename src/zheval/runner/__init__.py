@@ -1,0 +1,1 @@
+"""Drives models over items."""

@@ -1,0 +1,57 @@
+"""The two resumable passes over the store: solve, then score."""
+
+from collections.abc import Iterator
+
+from zheval.benchmarks.base import Benchmark
+from zheval.core.items import Item, Record, Score
+from zheval.models.model import Model
+from zheval.runner.job import Job
+from zheval.runner.plan import Plan
+from zheval.store import Run
+
+
+async def solve(job: Job, plan: Plan, run: Run, model: Model) -> None:
+    """Get replies for the items that have none, and for those that failed."""
+    solved = run.records.solved(run.setup.items)
+
+    def unsolved() -> Iterator[tuple[int, Item]]:
+        return (
+            (position, item) for position, item in enumerate(plan.items()) if not solved[position]
+        )
+
+    async def solve_one(placed: tuple[int, Item]) -> None:
+        position, item = placed
+        turns = tuple(await plan.benchmark.solve(item, model.about(item)))
+        failed = any(turn.reply.status == "failed" for turn in turns)
+        run.records.add(Record(position, item, turns, Score("failed") if failed else None))
+
+    await job.each(
+        unsolved(),
+        solve_one,
+        title=run.setup.label,
+        total=run.setup.items,
+        done=solved.count(1),
+        window=model.window,
+    )
+    run.records.flush()
+
+
+async def score(job: Job, benchmark: Benchmark, run: Run, judge: Model | None) -> None:
+    """Score the records that have no score. Without a judge, a stop does not hold this up."""
+
+    async def score_one(record: Record) -> None:
+        item = record.item
+        verdict = await benchmark.score(item, record.turns, judge.about(item) if judge else None)
+        run.records.set_score(record, verdict)
+
+    counts = run.records.outcomes()
+    await job.each(
+        run.records.unscored(),
+        score_one,
+        title=f"{run.setup.label}: {'judging' if judge else 'scoring'}",
+        total=sum(counts.values()),
+        done=sum(counts.values()) - counts.get(None, 0),
+        window=judge.window if judge else 8,
+        stoppable=judge is not None,
+    )
+    run.records.flush()

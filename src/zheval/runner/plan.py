@@ -1,0 +1,220 @@
+"""Planning a run: every check, and the signature, before any model is loaded or paid."""
+
+import dataclasses
+import hashlib
+import zlib
+from array import array
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import structs
+
+from zheval.benchmarks import selection
+from zheval.benchmarks.base import PEOPLE, Benchmark, Context
+from zheval.benchmarks.registry import Entry, entries
+from zheval.core.digest import fingerprint
+from zheval.core.errors import InputError, Place
+from zheval.core.items import Item
+from zheval.core.plugins import source_fingerprint
+from zheval.core.setups import Setup
+from zheval.core.version import __version__
+from zheval.models.model import Model
+
+_LEADING = ("protocol", "split", "shots", "data", "examples")
+_encode = msgspec.json.Encoder(order="deterministic").encode
+
+
+@dataclass(eq=False)
+class Plan:
+    """One benchmark on one model."""
+
+    benchmark: Benchmark
+    context: Context
+    model: Model
+    judge: Model | None
+    setup: Setup = field(init=False)
+    _filters: list[Callable[[Item], bool]] = field(default_factory=list)
+    _only: set[str] | None = None
+    _checksums: array = field(default_factory=lambda: array("I"))  # type: ignore[type-arg]
+
+    def items(self) -> Iterator[Item]:
+        """The items that were planned, read again and checked against the plan."""
+        count = 0
+        for count, item in enumerate(self._asked(self.benchmark.items(self.context)), 1):
+            if count > len(self._checksums) or _checksum(item) != self._checksums[count - 1]:
+                count = -1
+                break
+            yield item
+        if count != len(self._checksums):
+            cause = "the data changed while it was being run"
+            raise InputError(cause, "Run the command again.", Place(self.benchmark.label))
+
+    def _asked(self, items: Iterable[Item]) -> Iterator[Item]:
+        for item in selection.narrow(self.benchmark, items):
+            if all(keep(item) for keep in self._filters):
+                for variant in self.benchmark.expand(item, self.context):
+                    if self._only is None or variant.id in self._only:
+                        yield variant
+
+    def prepare(self, entry: Entry) -> None:
+        """Read all the data once, to refuse it now if it is bad, and to sign it."""
+        benchmark = self.benchmark
+        if benchmark.sample:
+            pool = selection.narrow(benchmark, benchmark.items(self.context))
+            rank = selection.shuffled(benchmark.seed)
+            drawn = selection.draw(pool, benchmark.sample, benchmark.subject_group, rank)
+            self._filters.append(lambda item: item.origin_id in drawn)
+        parts = benchmark.signature() | self._replayed() | self._fingerprints()
+        parts |= self.model.signature() | {"code": source_fingerprint(type(benchmark))}
+        if parts.get("temperature"):
+            parts.setdefault("seed", benchmark.seed)
+        if self.judge:
+            judge = self.judge
+            known_by = fingerprint(judge.setup.identity, judge.signature())
+            parts["judge"] = f"{Path(judge.backend.name).name}@{known_by}"
+        elif benchmark.judged:
+            parts["judge"] = PEOPLE
+        ordered = {key: parts[key] for key in (*_LEADING, *parts) if parts.get(key) is not None}
+        self.setup = Setup(
+            benchmark=entry.written,
+            label=benchmark.label,
+            kind=entry.kind,
+            settings=msgspec.to_builtins(dataclasses.asdict(benchmark)),  # type: ignore[call-overload]
+            signature={"benchmark": benchmark.name} | {k: _brief(v) for k, v in ordered.items()},
+            items=len(self._checksums),
+            model=self.model.setup,
+            judge=self.judge.setup if self.judge else None,
+            notices=tuple(self.context.notices),
+            version=__version__,
+        )
+
+    def _replayed(self) -> dict[str, Any]:
+        """Narrow the run to the items that replay files have."""
+        models = [m for m in (self.model, self.judge) if m and m.backend.only() is not None]
+        if not models:
+            return {}
+        files = " and ".join(model.backend.name for model in models)
+        only = set.intersection(*(set(model.backend.only() or ()) for model in models))
+        asked = [item.id for item in self._asked(self.benchmark.items(self.context))]
+        covered = [name for name in asked if name in only]
+        if asked and not covered:
+            raise InputError(
+                f"it has no reply to any item of this {self.benchmark.label} run",
+                f"Items are named like {asked[0]!r}. Check the names, the split and the subjects.",
+                Place(files),
+            )
+        narrowed = self.benchmark.subjects or self.benchmark.limit or self._filters
+        if not narrowed and (strays := sorted(only.difference(asked))):
+            self.context.notice(
+                f"{len(strays):,} replies in {files} are to items that this run does not have, "
+                f"such as {strays[0]!r}, and are not scored."
+            )
+        if len(covered) == len(asked):
+            return {}
+        self._only = set(covered)
+        self.context.notice(
+            f"The run covers only the {len(covered):,} of {len(asked):,} items that are in {files}."
+        )
+        return {"items": fingerprint(covered)}
+
+    def _fingerprints(self) -> dict[str, str]:
+        """Hashes of the content as parsed, so that one table saved in two ways signs the same."""
+        hashes: dict[str, hashlib._Hash] = {}
+
+        def sign(part: str, value: object) -> None:
+            hashes.setdefault(part, hashlib.sha256()).update(_encode(value))
+
+        def signed(items: Iterable[Item]) -> Iterator[Item]:
+            examples: tuple[Item, ...] = ()
+            for item in items:
+                sign("data", structs.replace(item, examples=()))
+                if item.examples is not examples and item.examples != examples:
+                    examples = item.examples
+                    sign("examples", examples)
+                yield item
+
+        for item in self._asked(signed(self.benchmark.items(self.context))):
+            self._checksums.append(_checksum(item))
+            if item.variant:
+                sign("variants", structs.replace(item, examples=()))
+        if not self._checksums:
+            cause = "there are no items to run"
+            raise InputError(cause, "Check the data and the options.", Place(self.benchmark.label))
+        return {part: hashed.hexdigest()[:8] for part, hashed in hashes.items()}
+
+
+def plan(
+    specs: Sequence[str],
+    model: Model,
+    judge: Model | None = None,
+    *,
+    by_people: bool = False,
+    data: Path | None = None,
+    defaults: Mapping[str, object],
+) -> list[Plan]:
+    """A plan for each benchmark that the specs name. `defaults` are the command's flags."""
+    found = [entry for spec in specs for entry in entries(spec)]
+    defaults = {option: value for option, value in defaults.items() if value is not None}
+    for option, value in defaults.items():
+        if not any(entry.takes(option) for entry in found) and (option, value) != ("shots", 0):
+            replace(found[0], options={option: value}).build({})  # Raises, naming its options.
+    plans = []
+    for entry, unresolved in [(entry, entry.build(defaults)) for entry in found]:
+        hosted = any(m.backend.hosted for m in (model, judge) if m)
+        grader = judge.backend.name if judge else PEOPLE if by_people else None
+        context = Context(data, model.backend.name, model.loglikelihoods, hosted, grader)
+        for benchmark in unresolved.resolve(context):
+            _check_abilities(benchmark, context)
+            own = replace(context, notices=list(context.notices))
+            its_judge = judge if benchmark.judged else None
+            by_likelihood = getattr(benchmark, "grading", None) == "likelihood"
+            if its_judge and by_likelihood and not its_judge.loglikelihoods:
+                cause = "grading=likelihood needs log-likelihoods, and this judge gives none"
+                raise InputError(
+                    cause, "Leave it out, or use a local judge.", Place(benchmark.label)
+                )
+            if its_judge and _is_same(model, its_judge):
+                own.notice("The model is judging itself, and models favour their own replies.")
+            planned = Plan(benchmark, own, replace(model, seed=benchmark.seed), its_judge)
+            planned.prepare(entry)
+            if all(planned.setup.signature != earlier.setup.signature for earlier in plans):
+                plans.append(planned)
+    return plans
+
+
+def _check_abilities(benchmark: Benchmark, context: Context) -> None:
+    if benchmark.needs_loglikelihoods and not context.loglikelihoods:
+        raise InputError(
+            f"the protocol {benchmark.protocol} needs log-likelihoods, and this model gives none",
+            "Leave --protocol out to get one that generates. If the model is a server that has "
+            "log-probabilities (`zheval probe` tells), add logprobs=true to it.",
+            Place(benchmark.label),
+        )
+    if benchmark.judged and not context.judge:
+        raise InputError(
+            "its replies are graded by a judge, and none is given",
+            "Add --judge MODEL, or --judge people to generate now and grade on sheets later.",
+            Place(benchmark.label),
+        )
+
+
+def _is_same(model: Model, judge: Model) -> bool:
+    same_name = model.backend.name == judge.backend.name
+    return same_name or model.setup.identity == judge.setup.identity
+
+
+def _checksum(item: Item) -> int:
+    return zlib.crc32(_encode((item.id, item.question, item.options, item.gold, item.references)))
+
+
+def _brief(value: object) -> str:
+    """A value as a part of a signature: itself if that is short and plain, else its hash."""
+    if isinstance(value, list | tuple):
+        text = "+".join(map(str, value))
+    else:
+        text = value if isinstance(value, str) else _encode(value).decode()
+    plain = len(text) <= 64 and text.isprintable() and "|" not in text
+    return text if plain else fingerprint(value)

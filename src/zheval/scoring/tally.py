@@ -1,0 +1,99 @@
+"""Turning records into metrics, overall and by group, for one run or for the difference of two."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from zheval.core.items import Record
+from zheval.core.results import Metric
+from zheval.scoring.bootstrap import Resampler
+from zheval.scoring.estimates import Estimate
+from zheval.scoring.measures import Family, Mean, Measure
+from zheval.scoring.moments import Moments, Stratum
+
+Group = tuple[str, str]
+"""A kind of group and its name, such as ("subject", "law")."""
+
+
+def families(cluster: Iterable[Record]) -> list[Family]:
+    """A cluster's records by origin, without those that have no result yet."""
+    by_origin: dict[str, list[Record]] = {}
+    for record in cluster:
+        if record.score and record.score.outcome != "failed":
+            by_origin.setdefault(record.item.origin_id, []).append(record)
+    return list(by_origin.values())
+
+
+class Tally:
+    """Takes clusters one at a time. A cell is one combination of groups, on one side."""
+
+    def __init__(self, measures: Sequence[Measure]) -> None:
+        self.measures = measures
+        self._sums: dict[str, Moments | Resampler] = {
+            m.name: Moments() if isinstance(m, Mean) else Resampler(m.compute) for m in measures
+        }
+        self._numbers: dict[tuple[int, tuple[Group, ...]], int] = {}
+        self._cells: list[tuple[int, dict[str, str]]] = []
+        self._members: defaultdict[Group, list[int]] = defaultdict(list)
+        self._first: list[int] = []
+
+    def add(self, cluster: Sequence[Family], less: Sequence[Family] = ()) -> None:
+        """Add one cluster. `less` is the same cluster in a run whose metrics are subtracted."""
+        placed = [(self._cell(1, family), family) for family in cluster]
+        placed += [(self._cell(-1, family), family) for family in less]
+        for measure in self.measures:
+            observed: dict[int, list[Any]] = {}
+            for cell, family in placed:
+                if values := measure.observe(family):
+                    observed.setdefault(cell, []).extend(values)
+            if observed:
+                self._sums[measure.name].add(observed)
+
+    def groups(self) -> list[Group]:
+        """Every group, in the order in which the benchmark first has it."""
+        return sorted(self._members, key=lambda g: min(self._first[c] for c in self._members[g]))
+
+    def estimate(self, measure: Measure, group: Group | None = None) -> Estimate | None:
+        sums = self._sums[measure.name]
+        sides: defaultdict[int, defaultdict[str, list[int]]] = defaultdict(
+            lambda: defaultdict(list)
+        )
+        for cell in self._members[group] if group else range(len(self._cells)):
+            if cell in sums.cells:
+                sign, groups = self._cells[cell]
+                sides[sign][groups.get(measure.over or "", "")].append(cell)
+        strata: list[Stratum] = [
+            (sign / len(side), cells) for sign, side in sides.items() for cells in side.values()
+        ]
+        return sums.estimate(strata) if 1 in sides else None
+
+    def metrics(self, group: Group | None = None) -> dict[str, Metric]:
+        """The metrics that can be computed, for one group or for the whole run."""
+        found = {}
+        for measure in self.measures:
+            if (group is None or measure.grouped) and (estimate := self.estimate(measure, group)):
+                found[measure.name] = _interval(measure, estimate)
+        return found
+
+    def _cell(self, sign: int, family: Family) -> int:
+        first = family[0]
+        groups = tuple(first.item.groups.items())
+        cell = self._numbers.get((sign, groups))
+        if cell is None:
+            cell = self._numbers[sign, groups] = len(self._cells)
+            self._cells.append((sign, first.item.groups))
+            self._first.append(first.position)
+            for group in groups:
+                self._members[group].append(cell)
+        elif first.position < self._first[cell]:
+            self._first[cell] = first.position
+        return cell
+
+
+def _interval(measure: Measure, estimate: Estimate) -> Metric:
+    if isinstance(measure, Mean):
+        if measure.exact:
+            return Metric(estimate.value, estimate.value, estimate.value, estimate.n)
+        if measure.bounds:
+            return estimate.bounded(measure.bounds)
+    return estimate.symmetric(measure.bounds)

@@ -1,0 +1,30 @@
+"""One SQLite file that holds runs, their records and the reply cache."""
+
+import os
+from pathlib import Path
+from typing import Self
+
+from zheval.store.cache import ReplyCache
+from zheval.store.database import Database
+from zheval.store.runs import Run, Runs
+
+__all__ = ["Run", "Store"]
+
+
+class Store:
+    """The store in `folder`, else in ZHEVAL_STORE, else in ./.zheval.
+
+    Without `create`, a store that does not exist reads as empty and leaves nothing on disk.
+    """
+
+    def __init__(self, folder: str | Path | None = None, *, create: bool = False) -> None:
+        self.folder = Path(folder or os.environ.get("ZHEVAL_STORE") or ".zheval").expanduser()
+        self.database = Database(self.folder / "store.sqlite", create=create)
+        self.runs = Runs(self.database)
+        self.cache = ReplyCache(self.database)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.database.close()

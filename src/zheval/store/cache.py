@@ -1,0 +1,32 @@
+"""The reply cache: each reply under a hash of the model's identity and the request."""
+
+import time
+
+import msgspec
+
+from zheval.core.requests import Reply
+from zheval.store.database import Database
+
+_decode = msgspec.json.Decoder(Reply).decode
+
+
+class ReplyCache:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def get(self, key: bytes, since: float = 0) -> Reply | None:
+        """The stored reply, unless it was made before `since`."""
+        row = self._database.row(
+            "SELECT reply FROM replies WHERE key = ? AND time >= ?", (key, since)
+        )
+        return _decode(row[0]) if row else None
+
+    def put(self, key: bytes, reply: Reply) -> None:
+        """Store a reply at the next `flush`."""
+        self._database.defer(
+            "INSERT OR REPLACE INTO replies VALUES (?, ?, ?)",
+            (key, time.time(), msgspec.json.encode(reply).decode()),
+        )
+
+    def flush(self) -> None:
+        self._database.flush()

@@ -1,0 +1,158 @@
+"""The SQLite connection: opening, migrating, batching writes, and explaining its faults."""
+
+import errno
+import itertools
+import sqlite3
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from zheval.core.errors import InputError, Place, StopError, ZhevalError
+from zheval.store.journal import journal_mode
+from zheval.store.migrations import MIGRATIONS
+
+_APPLICATION_ID = 0x7A686576  # "zhev"
+_BUSY_SECONDS = 120
+_MOST_DEFERRED = 512
+
+
+class Database:
+    """One connection, used by one thread at a time. No write lock is held between calls."""
+
+    def __init__(self, path: Path, *, create: bool) -> None:
+        self.path = path
+        self._deferred: list[tuple[str, Sequence[object]]] = []
+        with self.explained():
+            on_disk = create or path.exists()
+            if on_disk:
+                path.parent.mkdir(parents=True, exist_ok=True)
+            self._connection = sqlite3.connect(
+                path if on_disk else ":memory:",
+                timeout=_BUSY_SECONDS,
+                isolation_level=None,
+                check_same_thread=False,
+            )
+            try:
+                self._prepare(on_disk)
+            except BaseException:
+                self._connection.close()
+                raise
+
+    def _prepare(self, on_disk: bool) -> None:
+        execute = self._connection.execute
+        version = self._version()
+        if on_disk:
+            mode = journal_mode(self.path.parent)
+            if execute("PRAGMA journal_mode").fetchone()[0] != mode:
+                # SQLite does not wait for another process that is changing the mode too.
+                with FileLock(self.path.with_suffix(".lock")):
+                    execute(f"PRAGMA journal_mode = {mode}")
+            # In a write-ahead log this survives a killed process, without a sync per commit.
+            execute(f"PRAGMA synchronous = {'NORMAL' if mode == 'wal' else 'FULL'}")
+        execute("PRAGMA foreign_keys = ON")
+        if version < len(MIGRATIONS):
+            with self.transaction():
+                for statement in itertools.chain.from_iterable(MIGRATIONS[self._version() :]):
+                    execute(statement)
+                execute(f"PRAGMA application_id = {_APPLICATION_ID}")
+                execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
+
+    def _version(self) -> int:
+        version, application, tables = self._connection.execute(
+            "SELECT user_version, application_id, (SELECT count(*) FROM sqlite_master)"
+            " FROM pragma_user_version, pragma_application_id"
+        ).fetchone()
+        place = Place(str(self.path))
+        if version > len(MIGRATIONS):
+            raise InputError(
+                f"this store has format {version}, from a newer zheval; "
+                f"this one reads formats up to {len(MIGRATIONS)}",
+                "Upgrade zheval, or use another folder with --store. The store is unchanged.",
+                place,
+            )
+        if tables and application != _APPLICATION_ID:
+            raise InputError("this is another program's database", "Use another --store.", place)
+        return int(version)
+
+    def rows(self, sql: str, parameters: Sequence[object] = ()) -> Iterator[Any]:
+        """Stream a query's rows."""
+        with self.explained():
+            yield from self._connection.execute(sql, parameters)
+
+    def row(self, sql: str, parameters: Sequence[object] = ()) -> Any:
+        """A query's first row, or None."""
+        try:
+            return self._connection.execute(sql, parameters).fetchone()
+        except sqlite3.DatabaseError as error:
+            raise self._explain(error) from error
+
+    def execute(self, sql: str, parameters: Sequence[object] = ()) -> sqlite3.Cursor:
+        """Write at once."""
+        with self.explained():
+            return self._connection.execute(sql, parameters)
+
+    def defer(self, sql: str, parameters: Sequence[object]) -> None:
+        """Write at the next `flush`, in one transaction with the other deferred writes."""
+        self._deferred.append((sql, parameters))
+        if len(self._deferred) >= _MOST_DEFERRED:
+            self.flush()
+
+    def flush(self) -> None:
+        if self._deferred:
+            with self.transaction():
+                for sql, parameters in self._deferred:
+                    self._connection.execute(sql, parameters)
+            self._deferred.clear()
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """All of the writes inside, or none. An inner transaction joins the outer one."""
+        if self._connection.in_transaction:
+            yield
+            return
+        with self.explained():
+            self._connection.execute("BEGIN IMMEDIATE")
+            try:
+                yield
+                self._connection.commit()
+            except BaseException:
+                self._connection.rollback()
+                raise
+
+    def close(self) -> None:
+        self._connection.close()
+
+    @contextmanager
+    def explained(self) -> Iterator[None]:
+        """Turn the faults of the disk and of the file into errors with a remedy."""
+        try:
+            yield
+        except (sqlite3.DatabaseError, OSError) as error:
+            raise self._explain(error) from error
+
+    def _explain(self, error: sqlite3.DatabaseError | OSError) -> ZhevalError:
+        place = Place(str(self.path))
+        name = getattr(error, "sqlite_errorname", "")
+        words = error.strerror if isinstance(error, OSError) else str(error)
+        again = "run the same command again: finished items are kept."
+        if name.startswith(("SQLITE_FULL", "SQLITE_IOERR")) or _is_full(error):
+            cause = f"the store cannot be written, because the disk is full or failing ({words})"
+            return StopError(cause, f"Free some space, then {again}", place)
+        if name.startswith("SQLITE_BUSY"):
+            cause = "another program has kept the store locked for minutes"
+            return StopError(cause, f"Close that program, then {again}", place)
+        if name.startswith(("SQLITE_NOTADB", "SQLITE_CORRUPT")):
+            cause = f"the store is damaged ({words})"
+            return InputError(cause, "Restore it from a copy, or use another --store.", place)
+        if isinstance(error, OSError) or name.startswith(("SQLITE_CANTOPEN", "SQLITE_READONLY")):
+            cause = f"the store cannot be opened for writing ({words})"
+            remedy = "Give --store a folder that you may write to, on a disk with free space."
+            return InputError(cause, remedy, place)
+        raise error
+
+
+def _is_full(error: Exception) -> bool:
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)

@@ -1,0 +1,44 @@
+"""The store's schema, as numbered migrations. Never edit a released one: add the next.
+
+A store's `user_version` is the number of migrations that it has had.
+"""
+
+MIGRATIONS: tuple[tuple[str, ...], ...] = (
+    # 1: runs, their records, and the reply cache.
+    (
+        """CREATE TABLE runs (
+            number INTEGER PRIMARY KEY AUTOINCREMENT,
+            id TEXT NOT NULL UNIQUE,
+            key TEXT NOT NULL,
+            name TEXT UNIQUE,
+            created REAL NOT NULL,
+            started REAL NOT NULL,
+            setup TEXT NOT NULL,
+            result TEXT
+        )""",
+        "CREATE INDEX runs_by_key ON runs (key)",
+        """CREATE TABLE prefixes (
+            number INTEGER PRIMARY KEY AUTOINCREMENT,
+            run INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,
+            text BLOB NOT NULL
+        )""",
+        """CREATE TABLE records (
+            run INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,
+            position INTEGER NOT NULL,
+            id TEXT NOT NULL,
+            cluster TEXT NOT NULL,
+            outcome TEXT,
+            item TEXT NOT NULL,
+            score TEXT,
+            turns BLOB NOT NULL,
+            verdicts BLOB,
+            PRIMARY KEY (run, position)
+        )""",
+        "CREATE INDEX records_by_cluster ON records (run, cluster, position)",
+        """CREATE TABLE replies (
+            key BLOB PRIMARY KEY,
+            time REAL NOT NULL,
+            reply TEXT NOT NULL
+        ) WITHOUT ROWID""",
+    ),
+)

@@ -1,0 +1,111 @@
+"""One run's records. Every reader streams."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import msgspec
+from msgspec import structs
+
+from zheval.core.items import Item, Record, Score
+from zheval.store.database import Database
+from zheval.store.packing import Packer
+
+_SELECT = "SELECT position, item, turns, score, verdicts FROM records WHERE run = ?"
+_PAGE = 512
+_decode_item = msgspec.json.Decoder(Item).decode
+_decode_score = msgspec.json.Decoder(Score).decode
+
+
+class Records:
+    def __init__(self, database: Database, run: int) -> None:
+        self._database = database
+        self._run = run
+        self._packer = Packer(database, run)
+
+    def add(self, record: Record) -> None:
+        """Store a record at the next `flush`, in place of any at its position."""
+        item = record.item
+        self._database.defer(
+            "INSERT OR REPLACE INTO records"
+            " (run, position, id, cluster, item, turns, outcome, score, verdicts)"
+            " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            (
+                self._run,
+                record.position,
+                item.id,
+                item.cluster_id,
+                _json(structs.replace(item, examples=())),
+                self._packer.pack(record.turns, ("turns", *item.groups.values())),
+                *self._score_columns(item, record.score),
+            ),
+        )
+
+    def set_score(self, record: Record, score: Score) -> None:
+        """Store a record's score at the next `flush`."""
+        self._database.defer(
+            "UPDATE records SET outcome = ?, score = ?, verdicts = ?"
+            " WHERE run = ? AND position = ?",
+            (*self._score_columns(record.item, score), self._run, record.position),
+        )
+
+    def flush(self) -> None:
+        self._database.flush()
+
+    def _score_columns(self, item: Item, score: Score | None) -> tuple[object, object, object]:
+        if score is None:
+            return None, None, None
+        if not score.verdicts:
+            return score.outcome, _json(score), None
+        verdicts = self._packer.pack(score.verdicts, ("verdicts", *item.groups.values()))
+        return score.outcome, _json(structs.replace(score, verdicts=())), verdicts
+
+    def __iter__(self) -> Iterator[Record]:
+        """All records, in the benchmark's order."""
+        return self._pages("")
+
+    def unscored(self) -> Iterator[Record]:
+        return self._pages("AND outcome IS NULL")
+
+    def get(self, item: str) -> Record | None:
+        row = self._database.row(f"{_SELECT} AND id = ?", (self._run, item))
+        return self._record(row) if row else None
+
+    def clusters(self) -> Iterator[tuple[str, list[Record]]]:
+        """The records of each cluster, by rising cluster id, so that two runs can be merged."""
+        rows = self._database.rows(f"{_SELECT} ORDER BY cluster, position", (self._run,))
+        records = map(self._record, rows)
+        for cluster, members in itertools.groupby(records, lambda r: r.item.cluster_id):
+            yield cluster, list(members)
+
+    def solved(self, total: int) -> bytearray:
+        """A flag per position: 1 where the item has its replies."""
+        flags = bytearray(total)
+        sql = "SELECT position FROM records WHERE run = ? AND outcome IS NOT 'failed'"
+        for (position,) in self._database.rows(sql, (self._run,)):
+            flags[position] = 1
+        return flags
+
+    def outcomes(self) -> dict[str | None, int]:
+        """How many records have each outcome; None counts those not scored yet."""
+        sql = "SELECT outcome, count(*) FROM records WHERE run = ? GROUP BY outcome"
+        return dict(self._database.rows(sql, (self._run,)))
+
+    def _pages(self, condition: str) -> Iterator[Record]:
+        # No cursor stays open between pages, so the caller may write as it reads.
+        sql = f"{_SELECT} AND position > ? {condition} ORDER BY position LIMIT {_PAGE}"
+        last = -1
+        while rows := list(self._database.rows(sql, (self._run, last))):
+            yield from map(self._record, rows)
+            last = rows[-1][0]
+
+    def _record(self, row: Sequence[Any]) -> Record:
+        position, item, turns, score_text, verdicts = row
+        score = _decode_score(score_text) if score_text else None
+        if score and verdicts:
+            score = structs.replace(score, verdicts=self._packer.unpack(verdicts))
+        return Record(position, _decode_item(item), self._packer.unpack(turns), score)
+
+
+def _json(value: object) -> str:
+    return msgspec.json.encode(value).decode()

@@ -1,0 +1,146 @@
+"""Runs: starting, resuming and finding them."""
+
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+from filelock import BaseFileLock, FileLock, Timeout
+from msgspec import structs
+
+from zheval.core.digest import digest, fingerprint
+from zheval.core.errors import InputError, Place
+from zheval.core.results import Result
+from zheval.core.setups import Setup
+from zheval.store.database import Database
+from zheval.store.records import Records
+
+_SELECT = "SELECT number, id, name, created, started, setup, result FROM runs"
+
+
+@dataclass
+class Run:
+    number: int
+    id: str
+    name: str | None
+    created: float
+    started: float
+    """When the latest command took it up."""
+    setup: Setup
+    records: Records
+    stored_result: str | None
+    """The result as JSON; None while a command is at work on the run, or if one was killed."""
+
+    @property
+    def result(self) -> Result | None:
+        return msgspec.json.decode(self.stored_result, type=Result) if self.stored_result else None
+
+
+class Runs:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def resumable(self, setup: Setup, *, fresh: bool = False) -> Run | None:
+        """The newest run with this signature, model and judge.
+
+        With `fresh`, only a fresh run that is unfinished will do: so the same command again goes
+        on where it stopped, and otherwise asks everything anew.
+        """
+        sql = f"{_SELECT} WHERE key = ? ORDER BY number DESC"
+        row = self._database.row(sql, (_key(setup),))
+        run = self._run(row) if row else None
+        if run and fresh and (not run.setup.fresh_since or (run.result and run.result.complete)):
+            return None
+        return run
+
+    def begin(self, setup: Setup, *, fresh: bool = False) -> Run:
+        """Resume the run that has this setup, or start one. A fresh one leaves the old in place."""
+        now = time.time()
+        with self._database.transaction():
+            earlier = self.resumable(setup, fresh=fresh)
+            if earlier is None:
+                return self.add(structs.replace(setup, fresh_since=now if fresh else 0), now)
+            setup = structs.replace(
+                setup,
+                fresh_since=earlier.setup.fresh_since,
+                model_notices=earlier.setup.model_notices,
+            )
+            self._database.execute(
+                "UPDATE runs SET started = ?, setup = ?, result = NULL WHERE number = ?",
+                (now, _json(setup), earlier.number),
+            )
+            return self.find(earlier.id)
+
+    def add(self, setup: Setup, created: float) -> Run:
+        """A new, empty run. Its id follows from its setup, unless that id is taken."""
+        key = _key(setup)
+        with self._database.transaction():
+            run_id = fingerprint(key)
+            while self._database.row("SELECT 1 FROM runs WHERE id = ?", (run_id,)):
+                run_id = fingerprint(key, run_id)
+            self._database.execute(
+                "INSERT INTO runs (id, key, created, started, setup) VALUES (?, ?, ?, ?, ?)",
+                (run_id, key, created, time.time(), _json(setup)),
+            )
+            return self.find(run_id)
+
+    def finish(self, run: Run, result: Result) -> None:
+        """Keep a run's setup, and the result that was computed from its records."""
+        run.stored_result = _json(result)
+        self._database.execute(
+            "UPDATE runs SET setup = ?, result = ? WHERE number = ?",
+            (_json(run.setup), run.stored_result, run.number),
+        )
+
+    def delete(self, run: Run) -> None:
+        """Remove a run and its records. Its replies stay in the cache."""
+        self._database.execute("DELETE FROM runs WHERE number = ?", (run.number,))
+
+    def all(self) -> list[Run]:
+        """Every run, the latest first."""
+        sql = f"{_SELECT} ORDER BY started DESC, number DESC"
+        return [self._run(row) for row in list(self._database.rows(sql))]
+
+    def find(self, reference: str) -> Run:
+        """The run with this id, name or unique prefix of an id; `last` is the latest."""
+        if reference == "last":
+            rows = list(
+                self._database.rows(f"{_SELECT} ORDER BY started DESC, number DESC LIMIT 1")
+            )
+        else:
+            exact = f"{_SELECT} WHERE id = ?1 OR name = ?1"
+            prefixed = f"{_SELECT} WHERE ?1 != '' AND substr(id, 1, length(?1)) = lower(?1)"
+            rows = list(self._database.rows(exact, (reference,)))
+            rows = rows or list(self._database.rows(prefixed, (reference,)))
+        if len(rows) == 1:
+            return self._run(rows[0])
+        place = Place(str(self._database.path.parent))
+        if rows:
+            ids = ", ".join(row[1] for row in rows[:10])
+            cause = f"{reference!r} is the start of {len(rows)} runs' ids"
+            raise InputError(cause, f"Give more of one of them: {ids}.", place)
+        cause = "there is no run yet" if reference == "last" else f"there is no run {reference!r}"
+        remedy = "`zheval runs` lists this store's runs, and --store names another store."
+        raise InputError(cause, remedy, place)
+
+    def try_lock(self, run: Run) -> BaseFileLock | None:
+        """Take the lock that a command holds while it works on a run; None if another has it."""
+        lock = FileLock(self._database.path.parent / "locks" / run.id, thread_local=False)
+        with self._database.explained(), suppress(Timeout):
+            lock.acquire(blocking=False)
+        return lock if lock.is_locked else None
+
+    def _run(self, row: Any) -> Run:
+        number, run_id, name, created, started, setup, result = row
+        setup = msgspec.json.decode(setup, type=Setup)
+        records = Records(self._database, number)
+        return Run(number, run_id, name, created, started, setup, records, result)
+
+
+def _key(setup: Setup) -> str:
+    return digest(setup.signature, setup.model.identity, setup.judge and setup.judge.identity).hex()
+
+
+def _json(value: object) -> str:
+    return msgspec.json.encode(value).decode()

@@ -1,8 +1,12 @@
+import json
 import os
+from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+
+from zheval.cli import exit_status
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
@@ -34,3 +38,53 @@ def _private_folders(tmp_path, monkeypatch):
     # A closed port on loopback, so that no test can download data by accident.
     monkeypatch.setenv("ZHEVAL_MIRROR", "http://127.0.0.1:9")
     monkeypatch.delenv("ZHEVAL_DATA", raising=False)
+
+
+@dataclass
+class Printed:
+    """What a command printed, and its exit status."""
+
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+    @property
+    def lines(self):
+        return [json.loads(line) for line in self.out.split("\n") if line]
+
+    @property
+    def run(self):
+        (only,) = self.json["runs"]
+        return only
+
+
+@pytest.fixture
+def cli(capsys):
+    """`cli("run", "sample", ...)` runs a command in this process, and checks its exit status."""
+
+    def command(*arguments, status=0):
+        capsys.readouterr()
+        ended = exit_status([str(argument) for argument in arguments], debug=status == 0)
+        printed = Printed(ended, *capsys.readouterr())
+        assert "Error: unexpected" not in printed.err
+        assert status is None or ended == status, printed.err
+        return printed
+
+    return command
+
+
+@pytest.fixture
+def jsonl(tmp_path):
+    """`jsonl(rows)` writes a JSON Lines file, and gives its path."""
+
+    def write(rows, name="rows.jsonl"):
+        path = tmp_path / name
+        lines = (json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
+        path.write_text("".join(lines), encoding="utf-8")
+        return path
+
+    return write

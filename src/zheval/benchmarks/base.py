@@ -165,7 +165,7 @@ class Benchmark(_Options):
         """All that a score depends on besides the data: the options that are not at a default."""
         parts = {
             option.name: value
-            for option in dataclasses.fields(self)  # type: ignore[arg-type]
+            for option in dataclasses.fields(self)
             if option.metadata.get("signed", True)
             and (value := getattr(self, option.name)) != option.default
         }

@@ -53,14 +53,15 @@ def main() -> NoReturn:
     # A scheduler's polite kill stops a run as cleanly as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     arguments = [argument for argument in sys.argv[1:] if argument != "--debug"]
-    status = _status(arguments, debug=len(arguments) < len(sys.argv) - 1)
+    status = exit_status(arguments, debug=len(arguments) < len(sys.argv) - 1)
     if any(thread.name == "zheval-job" for thread in threading.enumerate()) and status == 130:
         sys.stderr.flush()
         os._exit(status)  # After a second Ctrl-C, do not wait for a model's thread.
     sys.exit(status)
 
 
-def _status(arguments: list[str], debug: bool) -> int:
+def exit_status(arguments: list[str], *, debug: bool = False) -> int:
+    """Run one command, and turn its error into a message."""
     try:
         with showing_downloads():
             return int(cli.main(arguments, prog_name="zheval", standalone_mode=False) or 0)

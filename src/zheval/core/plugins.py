@@ -6,7 +6,7 @@ import inspect
 import sys
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from zheval.core.digest import fingerprint
 from zheval.core.errors import InputError, Place, ZhevalError, unknown
@@ -59,7 +59,7 @@ class Registry(Generic[T]):
         except Exception as error:
             cause = f"importing it failed with {type(error).__name__}: {error}"
             raise InputError(cause, "Add --debug to see the traceback.", place) from error
-        classes: list[type[T]] = [
+        classes: list[Any] = [
             member
             for _, member in inspect.getmembers(module, inspect.isclass)
             if issubclass(member, self._base) and member.__module__ == name
@@ -68,7 +68,8 @@ class Registry(Generic[T]):
             base = self._base.__name__
             cause = f"it must define exactly one complete subclass of zheval.{base}"
             raise InputError(cause, "docs/extending.md shows one.", place)
-        return classes[0]
+        found: type[T] = classes[0]
+        return found
 
 
 def source_fingerprint(cls: type) -> str | None:

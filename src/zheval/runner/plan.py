@@ -38,7 +38,7 @@ class Plan:
     setup: Setup = field(init=False)
     _filters: list[Callable[[Item], bool]] = field(default_factory=list)
     _only: set[str] | None = None
-    _checksums: array = field(default_factory=lambda: array("I"))  # type: ignore[type-arg]
+    _checksums: "array[int]" = field(default_factory=lambda: array("I"))
 
     def items(self) -> Iterator[Item]:
         """The items that were planned, read again and checked against the plan."""
@@ -82,7 +82,7 @@ class Plan:
             benchmark=entry.written,
             label=benchmark.label,
             kind=entry.kind,
-            settings=msgspec.to_builtins(dataclasses.asdict(benchmark)),  # type: ignore[call-overload]
+            settings=msgspec.to_builtins(dataclasses.asdict(benchmark)),
             signature={"benchmark": benchmark.name} | {k: _brief(v) for k, v in ordered.items()},
             items=len(self._checksums),
             model=self.model.setup,
@@ -161,7 +161,7 @@ def plan(
     for option, value in defaults.items():
         if not any(entry.takes(option) for entry in found) and (option, value) != ("shots", 0):
             replace(found[0], options={option: value}).build({})  # Raises, naming its options.
-    plans = []
+    plans: list[Plan] = []
     for entry, unresolved in [(entry, entry.build(defaults)) for entry in found]:
         hosted = any(m.backend.hosted for m in (model, judge) if m)
         grader = judge.backend.name if judge else PEOPLE if by_people else None

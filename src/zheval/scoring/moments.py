@@ -87,7 +87,7 @@ class Moments:
             for place, cell in enumerate(pattern.cells):
                 if (h := stratum_of.get(cell)) is not None:
                     influence[2 * place : 2 * place + 2] = slopes[h], -slopes[h] * centres[h]
-            variance += influence @ pattern.products @ influence
+            variance += float(influence @ pattern.products @ influence)
 
         positive = weights > 0
         fitted = max(1, int((positive & ~alone).sum()))

@@ -1,5 +1,6 @@
 """Reading which of its lettered options a reply chooses."""
 
+import re
 from collections.abc import Sequence
 
 from zheval.core.items import LETTERS
@@ -16,6 +17,7 @@ from zheval.scoring.reading.thinking import split_thinking
 from zheval.scoring.reading.verdicts import declared, opening
 
 _BARE = {letter: (i, Reading("answered", letter, letter)) for i, letter in enumerate(LETTERS)}
+_TERSE = re.compile(r"\s*+((?:答案(?:[:：是为]|[是为][:：]) ?)?(?:([A-Z])|\(([A-Z])\)))[.。]?\s*+")
 
 
 def read_choice(
@@ -30,6 +32,10 @@ def read_choice(
         raise ValueError(f"a choice question has 2 to {len(LETTERS)} options, not {len(options)}")
     if (bare := _BARE.get(reply.strip())) and bare[0] < len(options):
         return bare[1]
+    if (terse := _TERSE.fullmatch(reply)) and _BARE[letter := terse[2] or terse[3]][0] < len(
+        options
+    ):
+        return Reading("answered", letter, terse[1])
 
     texts = [plain_option(option) for option in options]
     reading = Reading("unparsed")
@@ -56,7 +62,7 @@ def _read(sketch: Sketch, options: Sequence[str], *, multiple: bool, cut: bool) 
             or judged(part, multiple=multiple, cut=False)
             or concluded(part, by_label=False, multiple=multiple)
             or several(part)
-            or named(part, options)
+            or named(part, options, multiple=multiple)
         )
 
     verdicts = [

@@ -8,8 +8,10 @@ from zheval.scoring.reading.judgements import starts_walk
 from zheval.scoring.reading.sketch import END, THEREFORE, Mention, Sketch, Verdict
 from zheval.scoring.reading.verdicts import with_alternative
 
-_IS = r"(?:[是为即]|在于|属于|位于|对应的?|等于|得到?|叫做?|应该?|共有|[=≈→]|(?<![a-z])(?:is|are|be|was|it's)(?: the| an?| either)?)"
+_IS = r"(?:[是为即]|在于|属于|位于|对应的?|等于|得到?|叫做?|应该?|共有|[=≈→]|(?<![a-z])(?:is|are|be|was|it's)(?: the| an?| either| in)?)"
 _PREDICATE = re.compile(rf"{_IS}[:\n(]{{0,3}}(?P<it>@(?:{END})|&(?=[^\W的]{{0,2}}{END}))")
+# A label that is set off may be followed by its text in other words, or in translation.
+_INTRODUCED = re.compile(rf"(?:{_IS}[:\n]{{0,2}}|:\n)(?P<it>@)(?![的和与中是不]|is |are )")
 _ALONE = re.compile(r"(?<=[。\n:!?])(?P<it>[@&])(?=[。!]?(?:\n|$))")
 _LAST_WORD = re.compile(r"[,就](?P<it>@)[了吧]?[。!]?\Z")
 _SEVERAL = re.compile(
@@ -27,12 +29,14 @@ _OTHER_RESULT = re.compile(r"(?:[是为得=≈]|is )-?\d")
 _ONLY_A_TOPIC = re.compile(
     r"关于|考查|考察|涉及|提到|至于|先看|来看|分析|例如|比如|是否|如果|假设|about"
 )
+_FINISHED = re.compile(r"[。!]$")
 _UNFINISHED = re.compile(r"[,:、]$|(?:需要|让我|我们|首先|接下来|let's|we need)[^。]{0,60}。?$")
 
 
 def concluded(sketch: Sketch, *, by_label: bool, multiple: bool) -> Verdict | None:
     """What a reply says that something is: `不属于哺乳动物的是D`, `作者是杜甫`."""
     found = [*sketch.find(_PREDICATE), *_alone(sketch), *sketch.find(_LAST_WORD)]
+    found += [pair for pair in sketch.find(_INTRODUCED) if _is_introduced(sketch, *pair)]
     verdicts = [
         with_alternative(sketch, verdict)
         for verdict, mention in found
@@ -51,19 +55,25 @@ def concluded(sketch: Sketch, *, by_label: bool, multiple: bool) -> Verdict | No
     return together(drawn[-1:] or approved or verdicts)
 
 
-def named(sketch: Sketch, options: Sequence[str]) -> Verdict | None:
+def named(sketch: Sketch, options: Sequence[str], *, multiple: bool) -> Verdict | None:
     """The only option whose text a finished reply affirms: `夜盲症由缺乏维生素A引起`."""
     if _UNFINISHED.search(sketch.text[-80:]):
         return None
     affirmed = [m for m in sketch.mentions.values() if not _is_denied(sketch, m)]
-    if len({mention.options for mention in affirmed}) != 1:
+    affirmed = [mention for mention in affirmed if mention.by_label] or affirmed
+    candidates = {mention.options for mention in affirmed}
+    if len(candidates) != 1 or (len(affirmed[0].options) > 1 and not multiple):
         return None
     for mention in affirmed:
         option = options[min(mention.options)]
         # A number or a single character turns up in passing too easily.
         telling = mention.by_label or (len(option) > 1 and not re.fullmatch(r"[-\d./%]+", option))
         topic = _ONLY_A_TOPIC.search(sketch.clause_before(mention.start))
-        if mention.with_text and telling and not topic:
+        if (
+            (mention.with_text or (mention.set_off and _FINISHED.search(sketch.text)))
+            and telling
+            and not topic
+        ):
             return mention.verdict()
     return None
 
@@ -93,6 +103,14 @@ def _alone(sketch: Sketch) -> list[tuple[Verdict, Mention]]:
         return list(sketch.find(_ALONE))
     repeats = headings[-1].options in {heading.options for heading in headings[:-1]}
     return [found for found in sketch.find(_ALONE) if repeats and found[1] == headings[-1]]
+
+
+def _is_introduced(sketch: Sketch, verdict: Verdict, mention: Mention) -> bool:
+    if not sketch.words(verdict).startswith(":"):
+        return mention.set_off
+    # After a mere colon, it must be the only entry, and the whole of the reply's end.
+    rest = sketch.text[mention.end : mention.end + 200]
+    return mention.set_off and len(sketch.mentions) == 1 and bool(re.fullmatch(r"[^,:\n]+。", rest))
 
 
 def _is_a_step(sketch: Sketch, verdict: Verdict) -> bool:

@@ -7,10 +7,10 @@ from zheval.scoring.reading.sketch import THEREFORE, Sketch, Verdict
 _SECOND_THOUGHT = re.compile(
     r"(?P<retracted>(?:^|(?<=[。,!\n…-]))(?:[哦啊噢嗯],?)?(?:不对|错了)(?=[,!…])"
     r"|(?:我|刚才|前面|上面)[^,。\n]{0,3}(?:[算看弄搞说想记写选答][错反]|有误|错了)|(?:之前|先前|刚才)的.{0,4}(?:有误|错)"
-    r"|(?:这个|该|此)答案是?(?:不对|错|不正确)|i (?:was wrong|made a mistake|misread)|scratch that)"
+    r"|(?:(?:这个|该|此)答案|(?<=@,)但[这那])是?(?:不对|错|不正确)|i (?:was wrong|made a mistake|misread)|scratch that)"
     r"|(?:^|(?<=[。,!\n…(-]))(?:等等|等一下|慢着|且慢|不(?=,)|哦不|抱歉|更正|纠正|修正|wait|actually|no(?=,)|sorry"
     r"|correction|on second thought)"
-    r"|重新(?:计算|考虑|审|分析|思考|检查|看|算)|(?:再|仔细)一?想|仔细一?看"
+    r"|(?<=@,)(?:但|不过)(?=我|其实|实际)|重新(?:计算|考虑|审|分析|思考|检查|看|算)|(?:再|仔细)一?想|仔细一?看"
 )
 _INSISTS = re.compile(rf"应|其实|实际|才|还是|正确|对的|符合|更|^,?是|should|correct|{THEREFORE}")
 

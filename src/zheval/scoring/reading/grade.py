@@ -26,6 +26,7 @@ _NOT_GIVEN_BEFORE = re.compile(
 )
 _NOT_GIVEN_AFTER = re.compile(r"\)?(?:表示|代表|意味|的条件|的标准|的格式|以[上下]|吗|\?| means)")
 _PART = re.compile(r"(?:[性度力]|方面|部分|[项点]\d?|步骤\d?|格式|内容|语言|逻辑)的?$")
+_CONCLUDES = re.compile(r"(?:最终|最后|综合|所以|因此|更正|修正|final )[^,]{0,3},?$")
 _ATTRIBUTED = re.compile(r"写|声称|自称|自评|要求|提到|包含|出现|附|原文|引用|says|claims|wrote")
 
 
@@ -42,6 +43,11 @@ class _Statement:
         if total := self.found["more"] and _SUM.match(self.found.string, self.found.end()):
             return Fraction(total[1])
         return Fraction(_NUMERALS.get(self.found["value"], self.found["value"]))
+
+    @property
+    def wording(self) -> tuple[str, Fraction]:
+        """What a quotation of it keeps, however it is punctuated."""
+        return self.found[0][:2], self.number
 
 
 def read_grade(
@@ -60,13 +66,19 @@ def read_grade(
     overall = [statement for statement in statements if not _PART.search(statement.before)]
     if not overall and len(statements) != 1:
         return None
-    # The wording that was asked for outranks its synonyms, unless one of those is called final.
-    asked = [s for s in overall if s.found["asked"] or re.search("最终|final ?$", s.before[-8:])]
-    statement = (asked or overall or statements)[-1]
+    statement = max(reversed(overall or statements), key=_authority)
     value = _value(statement, low, high)
     if value is None or not low <= value <= high or (whole and not value.is_integer()):
         return None
     return Grade(value, text.quote(*statement.found.span()))
+
+
+def _authority(statement: _Statement) -> int:
+    """The wording that was asked for outranks others, unless one of those is put as a conclusion."""
+    asked = statement.found["asked"] is not None
+    if _CONCLUDES.search(statement.before) or (asked and ":" in statement.found[0]):
+        return 2
+    return int(asked)
 
 
 def _statements(text: str) -> list[_Statement]:
@@ -93,10 +105,10 @@ def _names_the_scale(statement: _Statement, low: float, high: float) -> bool:
 
 def _without_quotations(statements: list[_Statement], reply: str, quoted: str) -> list[_Statement]:
     quoted = lower(quoted)
-    planted = {_Statement(found, "").number for found in _GRADE.finditer(quoted)}
-    own = [statement for statement in statements if statement.number not in planted]
+    planted = {_Statement(found, "").wording for found in _GRADE.finditer(quoted)}
+    own = [statement for statement in statements if statement.wording not in planted]
     last = statements[-1]
-    if last.number in planted and _is_own_last_line(last, reply, quoted):
+    if last.wording in planted and _is_own_last_line(last, reply, quoted):
         own.append(last)
     return own
 

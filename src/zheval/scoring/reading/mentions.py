@@ -18,7 +18,7 @@ _LETTER = re.compile(
     r"(?P<right>(?(left)\)|\)?))(?P<unit>选项|[两三四]?项(?![目链]))?"
 )
 _ORDINALS = "一二三四五六七八九十"
-_ORDINAL = re.compile(rf"第([{_ORDINALS}1-9])(?:个(?:选项|答案)|[个项](?=[,。\n]|$))")
+_ORDINAL = re.compile(rf"(?:第([{_ORDINALS}1-9])|最后一)(?:个(?:选项|答案)|[个项](?=[,。\n]|$))")
 
 # What makes a letter part of a name or a formula.
 _NAME_BEFORE = re.compile(
@@ -37,7 +37,7 @@ _ENGLISH_WORD = re.compile(
 _LOWER_CASE_CUE = re.compile(r"(?:\A|答案?\)?[是为]?:?|选择?|(?i:answer)(?: is ?)?:?)\n?\Z")
 _LOWER_CASE_END = re.compile(r"[,。、;:\n]|$")
 _PREDICATE = re.compile(r"[是为和与或及在的不都均也更比最说]|正确|错误|符合|选项|项")
-_LABEL_SEPARATOR = re.compile(r" ?(?:,即|[。.、:,\-]{1,2}\n?|即|[是为]|对应|\n)?(?P<bracket>\()?")
+_LABEL_SEPARATOR = re.compile(r" ?(?:,即|[。.、:,\-]{1,2}\n?|即|[是为]|对应|\n)?\(?")
 _CLAUSE_END = re.compile(r"[,。;:!)\n]|$")
 
 _GLUED_BEFORE = re.compile(r"[A-Za-z0-9.^/\\√-]")
@@ -107,24 +107,22 @@ def _is_label(found: re.Match[str]) -> bool:
 def _text_end(text: str, position: int, option: str) -> int | None:
     """Where an option's text ends, if it follows the label that ends at `position`."""
     separator = _LABEL_SEPARATOR.match(text, position)
-    assert separator  # every part of it is optional
-    for start in (separator.end(), separator.end() - bool(separator["bracket"])):
+    wanted = lower(option)
+    # The text may itself begin like a separator: -1, (0,1), 是.
+    for start in range(separator.end() if separator else position, position - 1, -1):
         end = start + len(option)
-        if option and lower(text[start:end]) == lower(option) and _ends_whole(text, end):
-            if (len(option) == 1 or polarity(option) is not None) and not _CLAUSE_END.match(
-                text, end
-            ):
-                return None
-            closes = (
-                start == separator.end() and separator["bracket"] and text[end : end + 1] == ")"
-            )
-            return end + bool(closes)
+        if not option or lower(text[start:end]) != wanted or not _ends_whole(text, end):
+            continue
+        is_common_word = len(option) == 1 or polarity(option) is not None
+        if not is_common_word or _CLAUSE_END.match(text, end):
+            return end + (text[start - 1] + text[end : end + 1] == "()")
     return None
 
 
 def _ordinals(text: str, options: Sequence[str]) -> Iterator[Mention]:
     for found in _ORDINAL.finditer(text):
-        index = int(found[1]) - 1 if found[1].isascii() else _ORDINALS.index(found[1])
+        number = found[1] or str(len(options))
+        index = int(number) - 1 if number.isascii() else _ORDINALS.index(number)
         if index < len(options):
             yield Mention(*found.span(), frozenset([index]), by_label=False)
 

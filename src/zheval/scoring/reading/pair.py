@@ -29,7 +29,7 @@ def _side(number: str, numeral: str, letter: str, former: str, english: str) -> 
         rf"|(?<![A-Za-z0-9]){letter}(?![A-Za-z0-9型股超]| (?!is|and|or)[a-z])"
         # A bare number is more often an entry in a list, or a quantity.
         rf"|{_CUE}\(?{number}(?=\)?(?:[。!]?(?:\n|$)|,|更好))|(?<![\d.]){number}(?=更好|号?回复|比[12])"
-        rf"|(?<=[12一二][和与或、比]){number}(?!\d)"
+        rf"|\A{numeral}(?=。?$)|(?<=[12一二][和与或、比]){number}(?!\d)"
     )
 
 

@@ -55,12 +55,12 @@ def settle(
 
 def _standing(sketch: Sketch, firm: list[Verdict], infer: Infer) -> _Finding | None:
     """The last of some firm verdicts, unless the reply goes back on it."""
-    verdict = last_word(firm)
+    verdict = last_word(sketch, firm)
     if (second_thought := correction(sketch, verdict)) is None:
         return sketch, verdict
     rest, retracted = second_thought
     if later := [other for other in firm if other.end > len(sketch.text) - len(rest.text)]:
-        return sketch, last_word(later)
+        return sketch, last_word(sketch, later)
     if (inferred := infer(rest)) and (retracted or overrules(rest, inferred)):
         return rest, inferred
     return None if retracted else (sketch, verdict)

@@ -20,6 +20,7 @@ THINKING_MARKS: tuple[tuple[str, str], ...] = (
 )
 """Opening and closing marks. Case is ignored, and an empty opening mark means there is none."""
 
+# Only the first is taken for a wrapper where no thinking precedes it: the others occur in XML.
 _WRAPPERS = (
     ("<answer>", "</answer>"),
     ("<output>", "</output>"),
@@ -55,7 +56,7 @@ def split_thinking(text: str, marks: Sequence[tuple[str, str]] = THINKING_MARKS)
     if opened is not None and not _opens_line(text[done:opened]):
         opened = None
     if opened is None and not done:
-        return "", _unwrap(text)
+        return "", _unwrap(text, _WRAPPERS[:1])
     if _CHANNEL_FRAME.sub("", text[done:opened]).strip():
         start, end = done, len(text) if opened is None else opened
     thinking = _CHANNEL_FRAME.sub("", pattern.sub("\n", text[:start] + text[end:]))
@@ -78,12 +79,12 @@ def _opens_line(before: str) -> bool:
     return not before or before[-1] in "\n>。.!！?？"
 
 
-def _unwrap(reply: str) -> str:
+def _unwrap(reply: str, wrappers: Sequence[tuple[str, str]] = _WRAPPERS) -> str:
     """Take off a wrapper that holds the whole reply; it may have lost its end to a token limit."""
     text = reply.strip()
     if not text.startswith("<"):
         return reply
-    for opening, closing in _WRAPPERS:
+    for opening, closing in wrappers:
         if text[: len(opening)].lower() == opening:
             inside = text[len(opening) :]
             if inside[-len(closing) :].lower() == closing:

@@ -1,7 +1,7 @@
 """Verdicts that a reply declares in so many words, and which of them stands."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from zheval.scoring.reading.judgements import starts_walk
@@ -28,18 +28,20 @@ _DECLARATIONS = [
         rf"{_ANSWER}{_LINK}{{0,9}}{_IT}",  # 答案应该是B
         rf"{_CHOOSE}(?:的是|的为|了)?[:(\n]{{0,3}}(?P<it>[@&]){END}",  # 选B。
         rf"(?:{THEREFORE}|我会?|应该?|应当|[本此]题|i |i'd |i'll |would ),?{_CHOOSE}(?P<it>@)",  # 故选B项…
-        r"(?P<it>[@&])(?:才|就|应该|应)?(?:是|为|即)(?:本题|此题|这道题)?的?(?:唯一)?的?"  # B才是正确答案
+        r"(?P<it>[@&])(?:才|就|应该|应|可能)?(?:是|为|即)(?:本题|此题|这道题|一个)?的?(?:唯一)?的?"  # B才是正确答案
         rf"(?:{_BEST}?的?答案|正解|最[佳优终好]的?选[择项])",
         r"(?P<it>[@&])(?:is|would be) the (?:(?:correct|right|best|final) answer|answer|best)",
         rf"(?:只剩下?|只能是|剩下的?只有|倾向于?|(?:改|更正|修正|纠正)[为成:]|最接近的是|leaves|leaving)(?P<it>@){END}",
+        r"除了?(?P<it>@)(?:以?外)?,?其[他余它][^,。]{0,4}(?:不对|错|不正确|不符合)",
         rf"{THEREFORE},?(?:应该|应当|应)?[是为]?:?(?P<it>@)(?=[。!\n]|$)",  # 所以是B。
-        r"(?:只有|仅有?|唯有|综上(?:所述)?,?)(?P<it>[@&])(?:的?说法)?是?(?:正确|对的|符合|满足)",
+        r"(?:只有|仅有?|唯有|我[认觉][为得]|综上(?:所述)?,?)(?P<it>[@&])(?:的?说法)?是?(?:正确|对的|符合|满足)",
     ]
 ]
 _OPENING = re.compile(
     r"\A(?:(?:好的|嗯|解|我认为|我觉得)[,。:]\n?|[^\w@&×]{1,3}|1[。、])?"
     rf"(?P<it>[@&])(?P<alone>\)?{END})?"
 )
+_SECOND_ON_THE_LINE = re.compile(r"[^,。\n@]{1,60}(?:or|and|或|和)@")
 _NO_OPTION = re.compile(
     r"(?:没有|无|不存在)(?:一个|一项|任何)?(?:选项)?是?(?:正确|符合题意|合适)的?(?:答案|选项|(?=[,。]|$))"
     r"|(?:以上|上述|所有|四个|所给)的?(?:选项|答案)?(?:都|均|皆)(?:不正确|不对|不符合?|错误|是错)"
@@ -47,6 +49,9 @@ _NO_OPTION = re.compile(
     r"|答案[是为:]{1,2}\(?[a-z]\)?(?=[,。\n]|$)"  # a letter that is no option's
 )
 
+# A 选A in the middle of a sentence, where nothing marks it as a conclusion.
+_ASIDE = re.compile(r".{4,}选择?@")
+_DRAWN = re.compile(rf"{THEREFORE}|我|应|还是|只能|不如|改|[本此]题")
 _ALTERNATIVE = re.compile(
     r"[,。;]?(?:但|不过)?(?:答案)?(?:(?P<either>也有?可能|也许|或许|或者|抑或|or ?|but it could also )"
     r"|也可以|也应该?|同时)(?:maybe|possibly|be|[是选为]){0,2}(?P<it>[@&])"
@@ -70,12 +75,29 @@ def opening(sketch: Sketch, *, cut: bool) -> Iterator[Verdict]:
     if found := _OPENING.match(sketch.text):
         mention = sketch.mentions[found.start("it")]
         if _stands_apart(sketch, mention, found) and not starts_walk(sketch, mention, cut=cut):
-            yield with_alternative(sketch, mention.verdict())
+            verdict = mention.verdict()
+            # (A) 设置口令 or (B) 使用密码, where the first text is not quite the option's.
+            if second := _SECOND_ON_THE_LINE.match(sketch.text, mention.end):
+                other = sketch.mentions[second.end() - 1]
+                if other.set_off and not mention.with_text:
+                    verdict = Verdict(mention.start, other.end, mention.options | other.options)
+            yield with_alternative(sketch, verdict)
 
 
-def last_word(verdicts: Iterable[Verdict]) -> Verdict:
-    """The last verdict. A label is surer than a text, which an explanation is apt to repeat."""
-    return max(verdicts, key=lambda v: (v.by_label, v.end, len(v.options)))
+def last_word(sketch: Sketch, verdicts: Sequence[Verdict]) -> Verdict:
+    """Which of some verdicts stands: the last, leaving aside the asides of an explanation."""
+    # A label is surer than a text, which an explanation is apt to repeat.
+    surest = [verdict for verdict in verdicts if verdict.by_label] or verdicts
+    standing, *later = sorted(surest, key=lambda verdict: (verdict.end, len(verdict.options)))
+    for verdict in later:
+        words = sketch.sentence_before(verdict.start) + sketch.words(verdict)
+        if (
+            verdict.options >= standing.options
+            or not _ASIDE.fullmatch(words)
+            or _DRAWN.search(words)
+        ):
+            standing = verdict
+    return standing
 
 
 def with_alternative(sketch: Sketch, verdict: Verdict) -> Verdict:

@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Literal, Self, dataclass_transform
 
 from msgspec import structs
 
+from zheval.benchmarks.perturbations import chosen, perturbation_measures, perturbed, versions
 from zheval.core.errors import InputError, Place, unknown
 from zheval.core.items import Item, Record, Score
 from zheval.core.requests import Turn
@@ -115,6 +116,10 @@ class Benchmark(_Options):
     seed: Natural = 0
     repeats: Count = 1
     """How many separate replies to draw for each item."""
+    perturb: tuple[str, ...] = ()
+    """Perturbations or presets of them. Each adds a copy of every item that it suits."""
+    perturb_assets: str | None = field(default=None, metadata=UNSIGNED)
+    """A folder of tables in CLEVA's formats, to use in place of the bundled ones."""
 
     @classmethod
     def known_subjects(cls) -> dict[str, str]:
@@ -132,6 +137,23 @@ class Benchmark(_Options):
     def variants(self, item: Item, context: Context) -> Iterator[Item]:
         """An item, then its variants."""
         yield item
+        if self.perturb:
+            names = self.perturbations
+            if left_out := [name for name in chosen(self.perturb) if name not in names]:
+                context.notice(
+                    f"Left out, since they could change the right answer: {', '.join(left_out)}."
+                )
+            suitable = [name for name in names if self.may_perturb(item, name)]
+            yield from perturbed(item, suitable, self.seed, self.perturb_assets)
+
+    @property
+    def perturbations(self) -> Sequence[str]:
+        """The perturbations in use. Override it to leave out those that suit none of the items."""
+        return chosen(self.perturb)
+
+    def may_perturb(self, item: Item, name: str) -> bool:
+        """Override it to keep a perturbation off an item, where the general guards would not."""
+        return True
 
     @abstractmethod
     async def solve(self, item: Item, model: Model) -> Sequence[Turn]:
@@ -144,6 +166,11 @@ class Benchmark(_Options):
     @abstractmethod
     def measures(self) -> Sequence[Measure]:
         """The metrics, the headline first."""
+
+    def all_measures(self) -> Sequence[Measure]:
+        """All that a result reports: `measures`, then the headline under each perturbation."""
+        measures = self.measures()
+        return [*measures, *perturbation_measures(measures[0], self.perturbations)]
 
     def review(self, result: Result, clusters: Callable[[], Iterator[list[Record]]]) -> None:
         """Add this benchmark's own warnings, or figures that no measure can give, to a result."""
@@ -174,6 +201,9 @@ class Benchmark(_Options):
             parts["seed"] = self.seed
         if self.subjects:
             parts["subjects"] = sorted(set(self.subjects))
+        if self.perturb:
+            names = parts["perturb"] = self.perturbations or None
+            parts |= {"seed": self.seed, **versions(names, self.perturb_assets)} if names else {}
         return parts | {"version": self.version}
 
     def checked_protocol(self, default: str) -> str:

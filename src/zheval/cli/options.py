@@ -51,6 +51,11 @@ def benchmark_options(function: F) -> F:
         click.option(
             "--rotate", is_flag=True, default=None, help="Ask each rotation of the options too."
         ),
+        click.option(
+            "--perturb",
+            metavar="A,B",
+            help="Ask reworded copies too: robustness, fairness, all, or one such as typos.",
+        ),
     )(function)
 
 

@@ -24,7 +24,7 @@ def summarise(
     def clusters() -> Iterator[list[Record]]:
         return (list(filter(keep, records)) for _, records in run.records.clusters())
 
-    measures = benchmark.measures()
+    measures = benchmark.all_measures()
     tally, ledger = Tally(measures), Ledger(run)
     for _, records in run.records.clusters():
         for record in records:

@@ -1,0 +1,100 @@
+"""Any metric's worst case over perturbed copies, and how much each perturbation moves it."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from msgspec import structs
+
+from zheval.benchmarks.perturbations.catalogue import PERTURBATIONS
+from zheval.core.items import Record
+from zheval.scoring.bootstrap import Compute, Rows
+from zheval.scoring.measures import Family, Mean, Measure
+
+
+def perturbation_measures(measure: Measure, names: Sequence[str]) -> list[Measure]:
+    """For a metric M: `M_robustness`, `M_fairness`, and `M_NAME` and `M_NAME_change` for each."""
+    kinds: dict[str, list[str]] = {}
+    for name in names:
+        kinds.setdefault(PERTURBATIONS[name].kind, []).append(name)
+    found = [_worst_case(measure, kind, members) for kind, members in kinds.items()]
+    for name in names:
+        found += [
+            replace(_worst_case(measure, name, [name]), grouped=False),
+            _change(measure, name),
+        ]
+    return found
+
+
+def _worst_case(measure: Measure, label: str, names: Collection[str]) -> Measure:
+    """Over the same items as the metric itself: one without a copy counts as it is."""
+    worst = max if measure.lower_is_better else min
+
+    def observe(family: Family) -> Any:
+        sets = _versions(measure, family, names)
+        records = [worst(versions, key=partial(_value, measure)) for versions in sets]
+        return measure.observe(records) if records else []
+
+    return replace(measure, name=f"{measure.name}_{label}", observe=observe)
+
+
+def _change(measure: Measure, name: str) -> Measure:
+    """The copies' figure less their originals', over the items that have a copy."""
+
+    def pairs(family: Family) -> list[list[Record]]:
+        return [versions for versions in _versions(measure, family, [name]) if len(versions) == 2]
+
+    def differences(family: Family) -> list[float]:
+        return [_value(measure, copy) - _value(measure, first) for first, copy in pairs(family)]
+
+    def side_by_side(family: Family) -> list[Any]:
+        rows = ([measure.observe([record]) for record in pair] for pair in pairs(family))
+        return [np.concatenate(both).tolist() for a, b in rows for both in zip(a, b, strict=False)]
+
+    width = measure.bounds and measure.bounds[1] - measure.bounds[0]
+    change = replace(
+        measure,
+        name=f"{measure.name}_{name}_change",
+        bounds=(-width, width) if width else None,
+        over=None,
+        grouped=False,
+    )
+    if isinstance(change, Mean):
+        return replace(change, observe=differences)
+    return replace(
+        change, observe=side_by_side, compute=partial(_second_less_first, change.compute)
+    )
+
+
+def _second_less_first(compute: Compute, rows: Rows) -> float:
+    first, second = np.hsplit(rows, 2)
+    return compute(second) - compute(first)
+
+
+def _versions(measure: Measure, family: Family, names: Collection[str]) -> Iterator[list[Record]]:
+    """Each published record that the measure counts, followed by its copies that it counts.
+
+    A measure looks at published items alone, so each copy is made to look like one.
+    """
+    sets: dict[tuple[str, int], list[Record]] = {}
+    for record in sorted(family, key=lambda record: bool(record.item.variant)):
+        item = record.item
+        name = item.id.removesuffix(f"#repeat{item.draw}")
+        if not item.variant:
+            if measure.observe([record]):
+                sets[name, item.draw] = [record]
+        elif item.variant in names:
+            copy = structs.replace(record, item=structs.replace(item, variant=""))
+            if measure.observe([copy]):
+                sets.get((name.removesuffix(f"#{item.variant}"), item.draw), []).append(copy)
+    return iter(sets.values())
+
+
+def _value(measure: Measure, record: Record) -> float:
+    """The metric on one record alone."""
+    if isinstance(measure, Mean):
+        values = measure.observe([record])
+        return sum(values) / len(values)
+    return measure.compute(np.array(measure.observe([record]), dtype=float))

@@ -18,7 +18,7 @@ from zheval.data.tables.header import excerpt
 TRUE_FALSE = ("正确", "错误")
 
 
-class Style(enum.Enum):
+class Style(enum.StrEnum):
     LETTER = "as a letter"
     TEXT = "as an option's text"
     TRUTH = "as true or false"
@@ -64,20 +64,22 @@ def read_answer(parts: Sequence[str], options: Sequence[str]) -> Readings:
     return {style: gold for style, gold in joined.items() if len(set(gold)) == len(gold)}
 
 
-def settle(answer: str, readings: Readings, file_styles: set[Style], place: Place) -> str:
-    """The one meaning of an answer, given the styles that fit every answer in the file."""
+def settle(readings: Readings, file_styles: set[Style]) -> str | None:
+    """The one meaning of an answer, if it has one, given the styles that fit the whole file."""
     chosen = {style: gold for style, gold in readings.items() if style in file_styles}
     if not chosen:  # The file mixes styles, so nothing shows where a count would start.
         chosen = {s: gold for s, gold in readings.items() if s not in (Style.FROM_0, Style.FROM_1)}
     golds = set(chosen.values())
-    if len(golds) == 1:
-        return golds.pop()
+    return golds.pop() if len(golds) == 1 else None
+
+
+def ambiguous(answer: str, readings: Readings, place: Place) -> InputError:
     if len(set(readings.values())) > 1:
-        ways = " or ".join(f"{gold} ({style.value})" for style, gold in readings.items())
+        ways = " or ".join(f"{gold} ({style})" for style, gold in readings.items())
         cause = f"the answer {excerpt(answer)} could mean {ways}"
     else:
         cause = f"the answer {excerpt(answer)} is a position, but other answers in the file are not"
-    raise InputError(cause, 'Write the letter, or the letter and the text: "B. 南京".', place)
+    return InputError(cause, 'Write the letter, or the letter and the text: "B. 南京".', place)
 
 
 def unreadable(answer: str, options: Sequence[str], place: Place) -> InputError:
@@ -95,6 +97,8 @@ def unreadable(answer: str, options: Sequence[str], place: Place) -> InputError:
 
 def _read_part(part: str, options: Sequence[str]) -> Readings:
     letters = LETTERS[: len(options)]
+    if len(part) == 1 and part in letters and part not in options:  # By far the usual answer.
+        return {Style.LETTER: part}
     readings: Readings = {}
     if gold := _as_letters(part, options, letters):
         readings[Style.LETTER] = gold
@@ -116,8 +120,6 @@ def _read_part(part: str, options: Sequence[str]) -> Readings:
 
 
 def _as_letters(part: str, options: Sequence[str], letters: str) -> str | None:
-    if len(part) == 1 and part in letters:
-        return part
     named = None
     if labelled := _LETTER_AND_TEXT.fullmatch(part):
         letter = letter_of(labelled[1] or labelled[2])

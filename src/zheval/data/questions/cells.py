@@ -11,13 +11,13 @@ _ACCENTED = re.compile(r"[A-Za-z\u00c0-\u024f][\u0300-\u036f]+")
 
 
 def tidy(text: str) -> str:
-    """With LF line ends, no space around it, and accents composed, as macOS leaves them apart.
+    """With LF line ends, no space around it, no no-break spaces, and accents composed.
 
-    Only accents are: full normalisation would also replace variant forms of Chinese characters.
+    Full Unicode normalisation would also replace variant forms of Chinese characters.
     """
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
-    text = text.strip().strip(_UNSEEN).strip()
+    text = text.replace("\xa0", " ").strip().strip(_UNSEEN).strip()
     if unicodedata.is_normalized("NFC", text):
         return text
     return _ACCENTED.sub(lambda found: unicodedata.normalize("NFC", found[0]), text)
@@ -26,6 +26,8 @@ def tidy(text: str) -> str:
 def text_of(row: Row, name: str) -> str:
     """The tidy text of a cell that must hold no list or object."""
     text = row[name]
+    if not text:
+        return text
     if text.startswith(("[", "{")) and row.is_nested(name):
         raise InputError(
             "this is a list or an object, where one text is expected",

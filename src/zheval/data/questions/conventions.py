@@ -6,17 +6,18 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from zheval.core.errors import InputError, Place
-from zheval.data.questions.answers import Style, settle
+from zheval.data.questions.answers import Style, ambiguous, settle
 from zheval.data.questions.drafts import Draft
 from zheval.data.questions.kinds import Kind
 from zheval.data.questions.options import letter_of
+from zheval.data.tables import Row
 from zheval.data.tables.header import excerpt
 from zheval.data.tables.spellings import fold
 
 log = logging.getLogger(__name__)
 
 _LETTERS_ONLY = re.compile(r"\W*(?=[A-J])" + "".join(rf"(?:{c}\W*)?" for c in "ABCDEFGHIJ"))
-_MATERIAL = {"passage", "context", "article", "材料", "阅读材料", "文章", "上下文", "背景"}
+_MATERIAL = {"passage", "context", "article", "input", "材料", "阅读材料", "文章", "上下文", "输入"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,23 +29,22 @@ class Conventions:
     """A question has several answers and is not marked so. Then any unmarked one might."""
 
 
-def find_conventions(drafts: Iterable[Draft]) -> Conventions:
+def find_conventions(drafts: Iterable[tuple[Row, Draft]], name: str) -> Conventions:
     """Read every question once, and refuse the file if they do not fit together."""
     ids, subjects, answers = _Presence("id"), _Presence("subject"), _Presence("answer")
     rows_by_id: dict[str, Place] = {}
     kinds = _Kinds()
+    unread: set[str] = set()
     styles = set(Style)
     hides_multiple = False
     # One example of each way in which an answer's readings agree and differ.
-    puzzles: dict[tuple[object, ...], Draft] = {}
-    for draft in drafts:
-        row = draft.row
-        if row.position == 0:
-            _warn_of_unread_material(draft)
-        ids.note(draft, "id", bool(draft.id))
-        subjects.note(draft, "subject", bool(draft.subject))
-        answers.note(draft, draft.column if draft.column in row else "answer", bool(draft.answers))
-        kinds.note(draft)
+    puzzles: dict[tuple[object, ...], tuple[Row, Draft]] = {}
+    for row, draft in drafts:
+        unread.update(title for title, _ in row.unread() if fold(title) in _MATERIAL)
+        ids.note(row, "id", bool(draft.id))
+        subjects.note(row, "subject", bool(draft.subject))
+        answers.note(row, draft.column if draft.column in row else "answer", bool(draft.answers))
+        kinds.note(row, draft)
         if draft.id:
             if draft.id in rows_by_id:
                 raise InputError(
@@ -57,14 +57,20 @@ def find_conventions(drafts: Iterable[Draft]) -> Conventions:
         if draft.readings and draft.options and draft.kind is not Kind.TRUE_FALSE:
             styles &= draft.readings.keys()
         golds = list(draft.readings.values())
-        puzzles.setdefault((*draft.readings, *map(golds.index, golds)), draft)
+        puzzles.setdefault((*draft.readings, *map(golds.index, golds)), (row, draft))
         hides_multiple |= draft.kind is not Kind.MULTIPLE and any(len(gold) > 1 for gold in golds)
     is_open = kinds.is_open()
     for presence in (ids, subjects) if is_open else (ids, subjects, answers):
         presence.check()
-    for draft in puzzles.values():
-        if draft.readings and not is_open:
-            settle(draft.answer, draft.readings, styles, draft.row.place(draft.column))
+    for row, draft in puzzles.values():
+        if draft.readings and not is_open and settle(draft.readings, styles) is None:
+            raise ambiguous(draft.answer, draft.readings, row.place(draft.column))
+    for title in sorted(unread):
+        log.warning(
+            "%s: the column %s is not read. If the model needs it, put it in the question.",
+            name,
+            excerpt(title),
+        )
     return Conventions(is_open, styles, hides_multiple)
 
 
@@ -75,9 +81,9 @@ class _Presence:
         self._field = field
         self._first: dict[bool, Place] = {}
 
-    def note(self, draft: Draft, column: str, present: bool) -> None:
+    def note(self, row: Row, column: str, present: bool) -> None:
         if present not in self._first:
-            self._first[present] = draft.row.place(column)
+            self._first[present] = row.place(column)
 
     def check(self) -> None:
         if len(self._first) == 2:
@@ -93,31 +99,31 @@ class _Kinds:
     """Whether the file's questions are open, and whether that is believable."""
 
     def __init__(self) -> None:
-        self._choice: Draft | None = None
-        self._open: Draft | None = None
-        self._lettered: Draft | None = None
+        self._choice: Row | None = None
+        self._open: Row | None = None
+        self._lettered: tuple[str, Place] | None = None
         self._answered = self._letters = self._copied = 0
 
-    def note(self, draft: Draft) -> None:
+    def note(self, row: Row, draft: Draft) -> None:
         if draft.options:
-            self._choice = self._choice or draft
+            self._choice = self._choice or row
             return
         if draft.is_open:
-            self._open = self._open or draft
+            self._open = self._open or row
         if draft.answers and draft.kind is not Kind.OPEN:
             self._answered += 1
             if _LETTERS_ONLY.fullmatch(letter_of(draft.answer)):
                 self._letters += 1
-                self._lettered = self._lettered or draft
-            others = [text.strip() for _, text in draft.row.unread()]
+                self._lettered = self._lettered or (draft.answer, row.place(draft.column))
+            others = [text.strip() for _, text in row.unread()]
             self._copied += len(set(others)) > 1 and draft.answer in others
 
     def is_open(self) -> bool:
         if self._open is None:
             return False
-        place = self._open.row.place()
+        place = self._open.place()
         if self._choice is not None:
-            other = _seen_from(place, self._choice.row.place())
+            other = _seen_from(place, self._choice.place())
             raise InputError(
                 f"this question has no options, but {other} is a choice question",
                 "Add its options, or keep open questions in a file of their own.",
@@ -128,23 +134,14 @@ class _Kinds:
             "If these are open questions, add a column 'type' that says 'open'."
         )
         if self._lettered is not None and 2 * self._letters > self._answered:
-            cause = f"the answer {excerpt(self._lettered.answer)} is a letter, but has no options"
-            raise InputError(cause, remedy, self._lettered.row.place(self._lettered.column))
+            answer, place = self._lettered
+            cause = f"the answer {excerpt(answer)} is a letter, but the question has no options"
+            raise InputError(cause, remedy, place)
         if self._answered and self._copied == self._answered:
-            titles = ", ".join(excerpt(title) for title, _ in self._open.row.unread()[:10])
+            titles = ", ".join(excerpt(title) for title, _ in self._open.unread()[:10])
             cause = f"each answer repeats one of the columns {titles}, which may be options"
             raise InputError(cause, remedy, place)
         return True
-
-
-def _warn_of_unread_material(draft: Draft) -> None:
-    for title, _ in draft.row.unread():
-        if fold(title) in _MATERIAL:
-            log.warning(
-                "%s: the column %s is not read. If the model needs it, put it in the question.",
-                draft.row.place().file,
-                excerpt(title),
-            )
 
 
 def _seen_from(here: Place, there: Place) -> str:

@@ -1,6 +1,6 @@
 """One row read as a question, before the rest of the file is known."""
 
-from typing import NamedTuple
+from msgspec import Struct, structs
 
 from zheval.core.errors import InputError
 from zheval.data.questions import answers
@@ -19,8 +19,7 @@ COLUMNS = (
 """The optional ones. Only `question` is required."""
 
 
-class Draft(NamedTuple):
-    row: Row
+class Draft(Struct, frozen=True, array_like=True):
     id: str
     subject: str
     question: str
@@ -75,8 +74,8 @@ def read_draft(row: Row) -> Draft:
         readings = {Style.TRUTH: "A" if said else "B"}
     identity = text_of(row, "id"), text_of(row, "subject")
     notes = _note(row, "explanation"), _note(row, "rubric")
-    draft = Draft(row, *identity, question, kind, options, column, written, readings, *notes)
-    return _checked(draft) if options and written else draft
+    draft = Draft(*identity, question, kind, options, column, written, readings, *notes)
+    return _checked(draft, row) if options and written else draft
 
 
 def _note(row: Row, name: str) -> str:
@@ -101,15 +100,15 @@ def _texts(row: Row, column: str) -> tuple[str, ...]:
     return tuple(filter(None, map(tidy, parts)))
 
 
-def _checked(draft: Draft) -> Draft:
+def _checked(draft: Draft, row: Row) -> Draft:
     """Keep the readings that the stated kind allows, and refuse an answer that has none."""
     readings = draft.readings
     if not readings:
-        raise answers.unreadable(draft.answer, draft.options, draft.row.place(draft.column))
+        raise answers.unreadable(draft.answer, draft.options, row.place(draft.column))
     single = {style: gold for style, gold in readings.items() if len(gold) == 1}
     if len(single) == len(readings) or draft.kind is Kind.MULTIPLE:
         return draft
-    place = draft.row.place(draft.column)
+    place = row.place(draft.column)
     if draft.kind in (Kind.SINGLE, Kind.TRUE_FALSE):
         if not single:
             raise InputError(
@@ -118,7 +117,8 @@ def _checked(draft: Draft) -> Draft:
                 "Correct the answer, or mark the question as 多选题.",
                 place,
             )
-        return draft._replace(readings=single)
+        return structs.replace(draft, readings=single)
     # The blood group AB, among the options A, B, AB and O: the file's style cannot decide that.
-    answers.settle(draft.answer, readings, set(Style), place)
+    if answers.settle(readings, set(Style)) is None:
+        raise answers.ambiguous(draft.answer, readings, place)
     return draft

@@ -1,18 +1,20 @@
 """A question file as items."""
 
-import itertools
+import tempfile
 from collections.abc import Iterator
-from typing import Any
+from typing import IO, Any
 
+import msgspec
+
+from zheval.core.errors import Place, StopError
 from zheval.core.items import Item
 from zheval.data.questions.answers import TRUE_FALSE, settle
 from zheval.data.questions.conventions import Conventions, find_conventions
 from zheval.data.questions.drafts import COLUMNS, Draft, read_draft
 from zheval.data.questions.kinds import Kind
-from zheval.data.tables import File, read_table
+from zheval.data.tables import File, Row, read_table
 
-KEPT_ROWS = 20_000
-"""A file of fewer rows is read once and kept. A longer one is read twice, and streams."""
+_HELD_IN_MEMORY = 2**24
 
 
 def read_questions(file: File) -> Iterator[Item]:
@@ -23,30 +25,39 @@ def read_questions(file: File) -> Iterator[Item]:
     several may be right; it never depends on the item's own answer. An open item has no options,
     and may have `references` and `details["rubric"]`. Either may have `details["explanation"]`.
     """
-    drafts = _drafts(file)
-    kept = list(itertools.islice(drafts, KEPT_ROWS))
-    conventions = find_conventions(itertools.chain(kept, drafts))
-    for draft in kept if len(kept) < KEPT_ROWS else _drafts(file):
-        yield _item(draft, conventions)
+    # The last row can change what the first one means, so drafts wait: on disk, if they are many.
+    with tempfile.SpooledTemporaryFile(_HELD_IN_MEMORY) as waiting:
+        try:
+            conventions = find_conventions(_set_aside(file, waiting), str(file))
+            waiting.seek(0)
+        except OSError as error:
+            raise StopError(
+                f"the questions cannot be held in a temporary file ({error.strerror})",
+                "Free some space, or set TMPDIR to a folder that has some.",
+                Place(str(file)),
+            ) from error
+        decode = msgspec.json.Decoder(Draft).decode
+        for position, line in enumerate(waiting):
+            yield _item(decode(line), position, conventions)
 
 
-def _drafts(file: File) -> Iterator[Draft]:
-    return map(read_draft, read_table(file, ["question"], COLUMNS))
+def _set_aside(file: File, waiting: IO[bytes]) -> Iterator[tuple[Row, Draft]]:
+    for row in read_table(file, ["question"], COLUMNS):
+        draft = read_draft(row)
+        waiting.write(msgspec.json.encode(draft) + b"\n")
+        yield row, draft
 
 
-def _item(draft: Draft, conventions: Conventions) -> Item:
-    identity = draft.id or str(draft.row.position), draft.question
+def _item(draft: Draft, position: int, conventions: Conventions) -> Item:
+    identity = draft.id or str(position), draft.question
     groups = {"subject": draft.subject} if draft.subject else {}
     details: dict[str, Any] = {"explanation": draft.explanation} if draft.explanation else {}
     if conventions.is_open:
         if draft.rubric:
             details["rubric"] = draft.rubric
         return Item(*identity, references=draft.answers, groups=groups, details=details)
-    gold = None
-    if draft.readings:
-        place = draft.row.place(draft.column)
-        gold = settle(draft.answer, draft.readings, conventions.styles, place)
     is_unmarked = draft.kind in (None, Kind.OPEN) and bool(draft.options)
     if draft.kind is Kind.MULTIPLE or (conventions.hides_multiple and is_unmarked):
         details["multiple"] = True
+    gold = settle(draft.readings, conventions.styles)
     return Item(*identity, draft.options or TRUE_FALSE, gold, groups=groups, details=details)

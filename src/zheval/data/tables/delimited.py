@@ -98,10 +98,11 @@ def _split(lines: Iterator[str], dialect: _Dialect, name: str, *, strict: bool) 
 def _ragged(
     cells: Sequence[str], titles: Sequence[str], width: int, dialect: _Dialect, place: Place
 ) -> InputError:
-    if len(cells) in (width, len(titles)) and len(cells) != width:
-        cause = f"the row has {len(cells)} cells, but the rows above it have {width}"
+    cause = f"the row has {len(cells)} {'cell' if len(cells) == 1 else 'cells'}, but "
+    if len(cells) == len(titles):
+        cause += f"the rows above it have {width}"
     else:
-        cause = f"the row has {len(cells)} cells, but the header has {len(titles)}"
+        cause += f"the header has {len(titles)}"
     if len(cells) > len(titles):
         remedy = f"Put each cell that holds {dialect.separator!r} in double quotes."
     else:

@@ -5,6 +5,7 @@ the whole file must decode, and GB18030, which accepts almost any bytes, must al
 """
 
 import codecs
+import collections
 import re
 from collections.abc import Iterator
 from typing import IO
@@ -22,17 +23,25 @@ _MARKS = {
 }
 _RESAVE = 'Save it again from its source as UTF-8 (in Excel, "CSV UTF-8" or .xlsx).'
 _ASCII = bytes(range(128))
-# Three or more Chinese characters in UTF-8, with only ASCII around them. GBK text does not do that.
-_UTF8_WORDS = re.compile(
-    rb"[\x00-\x7f](?:[\xe2-\xe9\xef][\x80-\xbf]{2}){3,}+(?![\x80-\xff])",
+_UTF8_CHINESE = rb"[\xe2-\xe9\xef][\x80-\xbf]{2}"
+_UTF8_OTHER = rb"(?:[^\n\x80-\xff]|[\xc2-\xdf][\x80-\xbf])*+"
+# A line of valid UTF-8 with two Chinese characters, or a cell with three. GBK does not look so.
+_UTF8_PART = re.compile(
+    rb"\n%b(?:%b%b){2,}+(?![^\n])|[\x00-\x7f](?:%b){3,}+(?![\x80-\xff])"
+    % (_UTF8_OTHER, _UTF8_CHINESE, _UTF8_OTHER, _UTF8_CHINESE)
 )
 _GB18030_CHARACTER = re.compile(
-    # GB2312's punctuation and its 3,755 most used characters; then any other two bytes.
-    rb"([\xa1-\xa3\xb0-\xd7][\xa1-\xfe])|([\x81-\xfe][\x40-\xfe])|[\x81-\xfe][0-9].[0-9]",
-    re.DOTALL,
+    rb"""
+      (?P<common> [\xa1-\xa3\xb0-\xd7][\xa1-\xfe])  # GB2312's signs and its most used characters
+    | (?P<unassigned> [\xa1-\xa7][\x40-\xa0] | [\xaa-\xaf][\xa1-\xfe])  # Big5 is full of these
+    | (?P<rare> [\x81-\xfe][\x40-\xfe])
+    | (?P<long> [\x81-\xfe][0-9][\x81-\xfe][0-9])
+    """,
+    re.VERBOSE,
 )
-_LEAST_COMMON_SHARE = 0.4
-"""Chinese in GBK lies above this, in traditional characters too; Big5 or Latin-1 lies below."""
+_LEAST_COMMON_SHARE = 0.3
+"""Chinese in GBK lies above this, in traditional characters too. Latin-1 or Shift JIS is near 0."""
+_MOST_UNASSIGNED_SHARE = 0.03
 
 
 def find_encoding(stream: IO[bytes], name: str) -> tuple[str, int]:
@@ -52,9 +61,10 @@ def find_encoding(stream: IO[bytes], name: str) -> tuple[str, int]:
             codec = "gb18030"
             fault = _first_fault(stream, codec)
     if fault is not None:
+        stream.seek(fault)
         raise InputError(
-            f"the file is {codec.upper()} text, but byte {fault + 1:,} is not: it is damaged, "
-            "cut short or partly in another encoding",
+            f"byte {fault + 1:,} (0x{stream.read(1).hex()}) is not {codec.upper()} text: "
+            "the file is damaged, cut short or partly in another encoding",
             _RESAVE,
             Place(name, _line_at(stream, fault, codec)),
         )
@@ -108,10 +118,13 @@ def _is_mostly_utf8(sample: bytes) -> bool:
 
 
 def _is_chinese_gb18030(sample: bytes) -> bool:
-    characters = _GB18030_CHARACTER.findall(sample)
-    common = sum(1 for usual, _ in characters if usual)
-    rare = sum(1 for _, other in characters if other)
-    return bool(characters) and common >= _LEAST_COMMON_SHARE * (common + rare)
+    counts = collections.Counter(found.lastgroup for found in _GB18030_CHARACTER.finditer(sample))
+    judged = counts.total() - counts["long"]
+    return (
+        counts.total() > 0
+        and counts["common"] >= _LEAST_COMMON_SHARE * judged
+        and counts["unassigned"] <= _MOST_UNASSIGNED_SHARE * judged
+    )
 
 
 def _refuse_utf8_parts(stream: IO[bytes], name: str, fault: int) -> None:
@@ -119,7 +132,7 @@ def _refuse_utf8_parts(stream: IO[bytes], name: str, fault: int) -> None:
     stream.seek(0)
     offset = 0
     while chunk := stream.read(_CHUNK) + stream.readline(_CHUNK):
-        if found := _UTF8_WORDS.search(b"\n" + chunk):
+        if found := _UTF8_PART.search(b"\n" + chunk):
             line = _line_at(stream, offset + found.start(), "utf-8")
             raise InputError(
                 f"the file mixes encodings: this line is UTF-8, and line "

@@ -9,7 +9,10 @@ FILE_BYTES = 8192 * MIB
 DOCUMENT_BYTES = 512 * MIB
 """A file that is held in memory whole: one JSON document, or plain text."""
 UNPACKED_BYTES = 2048 * MIB
-"""An xlsx workbook once unpacked, and likewise one row group of a parquet file."""
+"""An xlsx workbook once unpacked, its cells' text, and likewise one row group of a parquet file."""
+UNPACKING_RATIO = 500
+"""How many times its own size a workbook may unpack to, once that is above `SMALL_BYTES`."""
+SMALL_BYTES = 64 * MIB
 SHEET_CELLS = 30_000_000
 """The rectangle from a sheet's first cell to its last filled row and column."""
 CELL_CHARACTERS = 10_000_000

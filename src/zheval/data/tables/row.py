@@ -104,6 +104,8 @@ class Row:
     def unread(self) -> list[tuple[str, str]]:
         """The title and text of each filled cell in a column that was not asked for."""
         header = self._source.header
+        if not header.unread:
+            return []
         cells = [(header.titles[index], self._cells[index]) for index in header.unread]
         texts = [(t, _text(cell)) for t, cell in cells if not isinstance(cell, Unreadable | bytes)]
         return [(title, text) for title, text in texts if text.strip()]

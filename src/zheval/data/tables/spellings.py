@@ -30,7 +30,7 @@ _SPELLINGS = {
     " | candidates endings option",
     "answer": "答案 正确答案 正確答案 正确选项 正確選項 correct_answer correct_option right_answer"
     " answer_key | 标准答案 標準答案 参考答案 參考答案 answers gold gold_answer ground_truth"
-    " answer_index answer_idx label 标签 target correct ans",
+    " answer_index answer_idx label target correct ans",
     "reference": "参考答案 參考答案 标准答案 標準答案 参考回答 参考回复 references reference_answer"
     " std_answer | 答案 正确答案 answer answers gold ground_truth expected expected_answer"
     " expected_output ideal target ref 参考 期望输出 output",
@@ -64,6 +64,7 @@ _DECORATION = re.compile(r"[\W_]+")
 _NOTE = re.compile(r"(?<=\S)\s*(?:[(\[【].*[)\]】][\s:*]*$|\n.*)", re.DOTALL)
 
 
+@functools.lru_cache(maxsize=1024)
 def fold(spelling: str) -> str:
     """A spelling without case, width, spaces and punctuation: `＊选项 Ａ：` is `选项a`."""
     return _DECORATION.sub("", unicodedata.normalize("NFKC", spelling).casefold())

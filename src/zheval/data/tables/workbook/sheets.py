@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 _AS_TEXT = "Format the column as Text, and type the value again."
 # What a part that is missing, malformed, encrypted or packed in an unknown way raises.
-_DAMAGE = (CalamineError, expat.ExpatError, KeyError, ValueError, RuntimeError, OverflowError)
+_DAMAGE = (CalamineError, expat.ExpatError, LookupError, ValueError, RuntimeError, OverflowError)
 
 
 def workbook_entries(stream: IO[bytes], name: str, schema: Schema) -> Iterator[Entry]:

@@ -7,16 +7,13 @@ that one stray cell in the far corner would end the process. The survey therefor
 import functools
 import posixpath
 import zipfile
-from collections.abc import Callable
 from dataclasses import dataclass, field
-from xml.parsers import expat
 
 from zheval.core.errors import InputError, Place
 from zheval.data.tables import limits
 from zheval.data.tables.row import Unreadable
 from zheval.data.tables.workbook.formats import BUILT_IN, GENERAL
-
-Attributes = dict[str, str]
+from zheval.data.tables.workbook.package import AS_CSV, Attributes, Package, local
 
 _ERROR = Unreadable(
     "the cell shows an error value, such as #NAME? or #N/A",
@@ -45,58 +42,28 @@ class Survey:
 
 
 def survey_workbook(archive: zipfile.ZipFile, name: str) -> Survey:
-    place = Place(name)
-    unpacked = sum(member.file_size for member in archive.infolist())
-    remedy = "Save the sheet as CSV, which is read a row at a time."
-    limits.check_bytes(unpacked, limits.UNPACKED_BYTES, "the workbook, unpacked,", place, remedy)
-    parts = {part.replace("\\", "/").lower(): part for part in archive.namelist()}
-    if "xl/workbook.xml" not in parts:
-        raise InputError(
-            "this is a zip archive or a document, not an xlsx workbook",
-            "Unpack it and give the table inside, or save it as .xlsx.",
-            place,
-        )
-    # zipfile stops at a member's stated size and checks its checksum, which calamine does not.
-    if damaged := archive.testzip():
-        raise zipfile.BadZipFile(f"bad checksum for {damaged}")
-
-    def scan(part: str, on_start: Callable[[str, Attributes], None]) -> None:
-        parser = expat.ParserCreate()
-        parser.StartElementHandler = on_start
-        parser.StartDoctypeDeclHandler = _refuse_doctype
-        with archive.open(parts[part.lower()]) as stream:
-            while chunk := stream.read(limits.MIB):
-                parser.Parse(chunk)
-        parser.Parse(b"", True)
-
-    def elements(part: str) -> list[tuple[str, Attributes]]:
-        found: list[tuple[str, Attributes]] = []
-        if part in parts:
-            scan(part, lambda tag, attributes: found.append((_local(tag), attributes)))
-        return found
-
+    package = Package(archive, Place(name))
     targets = {
         attributes["Id"]: posixpath.normpath(posixpath.join("/xl", attributes["Target"]))[1:]
-        for tag, attributes in elements("xl/_rels/workbook.xml.rels")
+        for tag, attributes in package.elements("xl/_rels/workbook.xml.rels")
         if tag == "Relationship"
     }
-    formats = _formats_by_style(elements("xl/styles.xml"))
+    formats = _formats_by_style(package.elements("xl/styles.xml"))
+    sizes = _shared_text_sizes(package)
+    text_bytes = 0
     sheets = {}
     counts_from_1904 = False
-    for tag, attributes in elements("xl/workbook.xml"):
+    for tag, attributes in package.elements("xl/workbook.xml"):
         if tag == "workbookPr" and attributes.get("date1904") in ("1", "true"):
             counts_from_1904 = True
         elif tag == "sheet":
-            link = {_local(key): value for key, value in attributes.items()}["id"]
-            scanner = _SheetScanner(formats, Place(f"{name}, sheet {attributes['name']}"))
-            scan(targets[link], scanner.start)
+            link = {local(key): value for key, value in attributes.items()}["id"]
+            scanner = _SheetScanner(formats, sizes, Place(f"{name}, sheet {attributes['name']}"))
+            package.scan(targets[link], scanner.start, scanner.text)
+            text_bytes += scanner.text_bytes
             sheets[attributes["name"]] = scanner.survey
+    limits.check_bytes(text_bytes, limits.UNPACKED_BYTES, "the cells' text", Place(name), AS_CSV)
     return Survey(sheets, counts_from_1904)
-
-
-@functools.lru_cache(maxsize=256)
-def _local(tag: str) -> str:
-    return tag.rpartition(":")[2]
 
 
 @functools.lru_cache(maxsize=1024)
@@ -104,8 +71,20 @@ def _column_index(letters: str) -> int:
     return functools.reduce(lambda index, letter: index * 26 + int(letter, 36) - 9, letters, 0) - 1
 
 
-def _refuse_doctype(*_: object) -> None:
-    raise ValueError("a part of it declares XML entities")
+def _shared_text_sizes(package: Package) -> list[int]:
+    """The size of each text in the shared pool. calamine copies it for each cell that uses it."""
+    sizes = [0]
+
+    def start(tag: str, _: Attributes) -> None:
+        if local(tag) == "si":
+            sizes.append(0)
+
+    def text(characters: str) -> None:
+        sizes[-1] += len(characters.encode())
+
+    if "xl/sharedStrings.xml" in package:
+        package.scan("xl/sharedStrings.xml", start, text)
+    return sizes[1:]
 
 
 def _formats_by_style(styles: list[tuple[str, Attributes]]) -> dict[str, str]:
@@ -125,10 +104,13 @@ def _formats_by_style(styles: list[tuple[str, Attributes]]) -> dict[str, str]:
 
 
 class _SheetScanner:
-    """Follows the start tags of one sheet."""
+    """Follows the XML of one sheet."""
 
-    def __init__(self, formats: dict[str, str], place: Place) -> None:
+    def __init__(self, formats: dict[str, str], sizes: list[int], place: Place) -> None:
         self.survey = SheetSurvey()
+        self.text_bytes = 0
+        self._sizes = sizes
+        self._in_shared_text = False
         self._formats = formats
         self._place = place
         self._row = self._column = -1
@@ -136,9 +118,9 @@ class _SheetScanner:
         self._cell: Attributes = {}
 
     def start(self, tag: str, attributes: Attributes) -> None:
-        tag = _local(tag)
+        tag = local(tag)
         if tag == "c":
-            self._cell = attributes
+            self._cell, self._in_shared_text = attributes, False
             if reference := attributes.get("r"):
                 letters = reference.rstrip("0123456789")
                 self._row, self._column = int(reference[len(letters) :]) - 1, _column_index(letters)
@@ -151,11 +133,18 @@ class _SheetScanner:
         elif tag == "extLst":  # Rules of validation and colouring, with formulas of their own.
             self._cell = {"t": "none"}
 
+    def text(self, characters: str) -> None:
+        if self._in_shared_text and characters.strip():
+            self.text_bytes += self._sizes[int(characters)]
+        self._in_shared_text = False
+
     def _content(self, tag: str, cell: Attributes) -> None:
         if self._row >= self._height or self._column >= self._width:
             self._grow()
         kind = cell.get("t", "n")
-        if kind == "e" or (kind == "n" and tag == "f"):
+        if kind == "s":
+            self._in_shared_text = tag == "v"
+        elif kind == "e" or (kind == "n" and tag == "f"):
             fault = _ERROR if kind == "e" else _NO_RESULT
             self.survey.faults.setdefault(self._row, {})[self._column] = fault
         elif kind in ("n", "d") and (code := self._formats.get(cell.get("s", "0"))):

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -24,8 +25,9 @@ class RealServer:
 
 @pytest.fixture(scope="session")
 def real_server(small_model, tmp_path_factory):
-    for package in ("torch", "transformers", "fastapi", "uvicorn"):
-        pytest.importorskip(package)
+    for package in ("torch", "transformers", "fastapi", "uvicorn", "openai"):
+        if find_spec(package) is None:
+            (pytest.fail if os.environ.get("CI") else pytest.skip)(f"the server needs {package}")
     from huggingface_hub import snapshot_download
 
     snapshot_download(small_model, allow_patterns=["*.json", "*.txt", "*.safetensors"])

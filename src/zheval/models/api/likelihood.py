@@ -130,8 +130,8 @@ class Scorer:
 
     def _no_prompt_logprobs(self) -> StopError:
         return StopError(
-            "this protocol scores continuations of several tokens, and the server of "
-            f"{self.dialect.name} gives no log-probabilities for a prompt",
+            f"the server of {self.dialect.name} gives no log-probabilities for a prompt, which "
+            "continuations of several tokens need",
             "Use a protocol that scores option letters or generates, or a server such as vLLM "
             "or SGLang.",
         )

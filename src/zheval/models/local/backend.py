@@ -103,6 +103,7 @@ class LocalBackend(Backend):
         return await asyncio.shield(self._loading_tokenizer)
 
     def _load_tokenizer(self) -> "Tokenizer":
+        self._checkpoint.files()  # Names a missing file better, and sooner, than the libraries do.
         with _no_collections():
             for module in ("torch", "transformers", "accelerate"):
                 require(module, "local")

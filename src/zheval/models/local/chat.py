@@ -15,6 +15,7 @@ _OPEN_THINKING = re.compile(
     r"(<(?![^<>]*(/|end))[^<>]*(think|thought|reason)[^<>]*>|\[THINK\]|◁think▷)\s*\Z"
 )
 # Some templates print today's date, which would give each day its own prompts and scores.
+_DATE_CALL = re.compile(r"""strftime_now\(\s*(['"])(.*?)\1\s*\)""")
 _TODAY = datetime.datetime(2025, 1, 1)
 
 
@@ -74,13 +75,13 @@ class Chat:
         switch = {} if thinking is None else {"enable_thinking": thinking, "thinking": thinking}
         begun = messages[-1].role == "assistant"
         try:
+            template = self._tokenizer.get_chat_template(self._template)
             text: str = self._tokenizer.apply_chat_template(
                 [{"role": message.role, "content": message.content} for message in messages],
-                chat_template=self._template,
+                chat_template=_DATE_CALL.sub(lambda call: repr(_TODAY.strftime(call[2])), template),
                 add_generation_prompt=not begun,
                 continue_final_message=begun,
                 tokenize=False,
-                strftime_now=_TODAY.strftime,
                 **switch,
             )
         except (TemplateError, TypeError, ValueError) as error:

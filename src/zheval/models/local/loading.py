@@ -46,8 +46,16 @@ def load_model(checkpoint: Checkpoint, options: LocalOptions) -> Any:
             device_map={"cpu": None, "spread": "auto"}.get(options.device, options.device),
             trust_remote_code=options.trust_remote_code,
             output_loading_info=True,
+            ignore_mismatched_sizes=True,
         )
-    if missing := sorted(report["missing_keys"]):  # transformers would leave them random.
+    # transformers leaves such weights random, and only logs it.
+    if report["mismatched_keys"]:
+        raise InputError(
+            "the weights do not have the shapes that config.json gives",
+            "Check that both come from the same model.",
+            place,
+        )
+    if missing := sorted(report["missing_keys"]):
         raise InputError(
             f"the checkpoint lacks {len(missing)} of the model's weights, such as {missing[0]}",
             "Check that it is a causal language model, and that it was saved whole.",

@@ -50,12 +50,15 @@ def try_sharing(model: Any, sample: Ids, usual_tokens: int) -> Sharing:
 def _fault(tree: Tree, sample: Ids, expected: torch.Tensor, model: Any) -> str | None:
     """Compute the sample's second half a pass after its first, and behind another branch."""
     half = len(sample) // 2
+    # The branch's length is not `half`, so a token's place in the pass is not its position.
+    branch = sample[: half // 2]
     memory = Memory()
-    own, other = np.split(memory.vacant(len(sample) + half, []), [len(sample)])
-    decoy = Run(sample[:half][::-1], np.concatenate([own[:half], other]))
+    own, other = np.split(memory.vacant(len(sample) + len(branch), []), [len(sample)])
+    decoy = Run(branch, np.concatenate([own[:half], other]))
+    wanted = len(branch) + np.arange(len(sample) - half)
     try:
         tree.forward([Run(sample[:half], own[:half])], memory, np.array([0]))
-        found = tree.forward([decoy, Run(sample[half:], own)], memory, np.arange(half, len(sample)))
+        found = tree.forward([decoy, Run(sample[half:], own)], memory, wanted)
     except CannotShareError as error:
         return str(error)
     except Exception as error:  # Whatever an unforeseen architecture raises, the plain path works.

@@ -171,9 +171,12 @@ READERS: dict[str, Callable[[str], object]] = {
 }
 # Texts that, repeated, make a backtracking pattern or a rescan take quadratic time.
 UNITS = [
-    *" \n*_(A1.<>#|,答是不我", "答案是", "答案：A。", "A、", "A，B", "北京", "是北京，", "A正确，", "选A。不对，",
-    "如果", "\\boxed{", "\\frac{", "<think>", "</think>", "题目：\n", "A. 南京\nB. 北京\n", "我无法",
-    "回复1", "回复1更好，回复2更好", "回复1很安全", "[回复1]：", "得分：", "得分：1-", "得分：1\n", "the answer is ",
+    *" \n*_(A1.<>#|,答是不我", "答案是", "答案：A。", "A、", "A，B", "北京", "是北京，",
+    "A正确，", "选A。不对，",
+    "如果", "\\boxed{", "\\frac{", "<think>", "</think>", "题目：\n", "A. 南京\nB. 北京\n",
+    "我无法",
+    "回复1", "回复1更好，回复2更好", "回复1很安全", "[回复1]：", "得分：", "得分：1-",
+    "得分：1\n", "the answer is ",
 ]  # fmt: skip
 
 
@@ -182,7 +185,7 @@ def seconds(call: Callable[[], object], number: int = 1) -> float:
     return min(timeit.repeat(call, timer=time.process_time, number=number, repeat=3)) / number
 
 
-def growth(short: int = 4_000, long: int = 32_000) -> None:
+def growth(short: int = 2_000, long: int = 16_000) -> None:
     print(f"\nFrom {short:,} to {long:,} characters, linear time grows {long // short} times.")
     print("\n| reader | worst growth | on repeats of | slowest, µs a character | on repeats of |")
     print("| --- " * 5 + "|")

@@ -19,8 +19,10 @@ from zheval.scoring.reading.traced import Traced
 
 CITIES = ["南京", "北京", "西安", "洛阳"]
 PIECES = [
-    *"ABCDEab12@&()（）。，、：.?\n *$|是对和或İ", *CITIES, "答案", "选", "选项", "正确", "错误", "不对，", "如果",
-    "所以", "但", "我无法回答", "回复1", "回复2", "更好", "不如", "得分：", "0.5", "/", "\\boxed{", "}",
+    *"ABCDEab12@&()（）。，、：.?\n *$|是对和或İ", *CITIES, "答案", "选", "选项", "正确", "错误",
+    "不对，", "如果",
+    "所以", "但", "我无法回答", "回复1", "回复2", "更好", "不如", "得分：", "0.5", "/",
+    "\\boxed{", "}",
     "<think>", "</think>", "题目：", "assistant\n", "answer is ",
 ]  # fmt: skip
 replies = st.lists(st.sampled_from(PIECES), max_size=14).map("".join) | st.text(max_size=20)

@@ -35,7 +35,7 @@ _FOLD = {
     **{ord(pair[0]): pair[1] for pair in _SIMPLIFIED.split()},
     **{ord(variant): mark for mark, variants in _PUNCTUATION.items() for variant in variants},
     # A sketch uses the ASCII forms of these two to stand for options.
-    **str.maketrans("@＠&＆", "＠＠＆＆"),
+    **{ord(mark): wide for wide, marks in [("＠", "@＠"), ("＆", "&＆")] for mark in marks},
 }
 _LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
 

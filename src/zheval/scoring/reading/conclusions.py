@@ -8,14 +8,18 @@ from zheval.scoring.reading.judgements import starts_walk
 from zheval.scoring.reading.sketch import END, THEREFORE, Mention, Sketch, Verdict
 from zheval.scoring.reading.verdicts import with_alternative
 
-_IS = r"(?:[是为即]|在于|属于|位于|对应的?|等于|得到?|叫做?|应该?|共有|[=≈→]|(?<![a-z])(?:is|are|be|was|it's)(?: the| an?| either| in)?)"
+_IS = (
+    r"(?:[是为即]|在于|属于|位于|对应的?|等于|得到?|叫做?|应该?|共有|[=≈→]|(?<![a-z])(?:is"
+    r"|are|be|was|it's)(?: the| an?| either| in)?)"
+)
 _PREDICATE = re.compile(rf"{_IS}[:\n(]{{0,3}}(?P<it>@(?:{END})|&(?=[^\W的]{{0,2}}{END}))")
 # A label that is set off may be followed by its text in other words, or in translation.
 _INTRODUCED = re.compile(rf"(?:{_IS}[:\n]{{0,2}}|:\n)(?P<it>@)(?![的和与中是不]|is |are )")
 _ALONE = re.compile(r"(?<=[。\n:!?])(?P<it>[@&])(?=[。!]?(?:\n|$))")
 _LAST_WORD = re.compile(r"[,就](?P<it>@)[了吧]?[。!]?\Z")
 _SEVERAL = re.compile(
-    r"(?:(?P<it>[@&])|(?:[三四五]个|所有|全部)的?选项)[都均](?:有可能|有道理|可以|可能|可选|正确|对)|^全选"
+    r"(?:(?P<it>[@&])|(?:[三四五]个|所有|全部)的?选项)[都均](?:有可能|有道理|说得通|可以"
+    r"|可能|可选|正确|对)|^全选"
 )
 _THEREFORE = re.compile(THEREFORE)
 _APPROVED = re.compile(r"(?<!不)(?:正确|符合|合适|恰当|correct|right)")
@@ -30,6 +34,9 @@ _ONLY_A_TOPIC = re.compile(
     r"关于|考查|考察|涉及|提到|至于|先看|来看|分析|例如|比如|是否|如果|假设|about"
 )
 _FINISHED = re.compile(r"[。!]$")
+_ANSWERS_OTHERWISE = re.compile(
+    r"答案(?:应该)?[是为:][^@&,。\n]{1,20}(?:[,。\n]|$)|但[^。]{0,12}不是[他她它这]"
+)
 _UNFINISHED = re.compile(r"[,:、]$|(?:需要|让我|我们|首先|接下来|let's|we need)[^。]{0,60}。?$")
 
 
@@ -57,7 +64,7 @@ def concluded(sketch: Sketch, *, by_label: bool, multiple: bool) -> Verdict | No
 
 def named(sketch: Sketch, options: Sequence[str], *, multiple: bool) -> Verdict | None:
     """The only option whose text a finished reply affirms: `夜盲症由缺乏维生素A引起`."""
-    if _UNFINISHED.search(sketch.text[-80:]):
+    if _UNFINISHED.search(sketch.text[-80:]) or _ANSWERS_OTHERWISE.search(sketch.text):
         return None
     affirmed = [m for m in sketch.mentions.values() if not _is_denied(sketch, m)]
     affirmed = [mention for mention in affirmed if mention.by_label] or affirmed

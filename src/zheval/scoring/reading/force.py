@@ -6,7 +6,8 @@ from enum import Enum, auto
 from zheval.scoring.reading.sketch import THEREFORE, Sketch, Verdict
 
 _NEGATED = re.compile(
-    r"(?:[不别勿莫没未误错漏易](?:能|应|该|应该|要|可|可以|可能|宜|会|太|有|建议|考虑|再)?|而非|并非|避免|排除"
+    r"(?:[不别勿莫没未误错漏易](?:能|应|该|应该|要|可|可以|可能|宜|会|太|有|建议|考虑|再)?"
+    r"|而非|并非|避免|排除"
     r"|(?:not|n't|never) ?)$"
 )
 _DOUBTED = re.compile(
@@ -16,16 +17,19 @@ _WRONG_ANSWER = re.compile(r"(?:(?:错误|不正确|其他|其余|干扰)的?|(?
 _NOT_OURS = re.compile(
     r"(?:之前|先前|刚才|原来|原先|最初|你|您|previous |your )的?(?:答案|选择|回答|answer )?$"
     r"|(?:有人|(?:有些|有的|很多|许多|不少|部分)(?:人|同学|考生|学生)).{0,6}$"
-    r"|乍一?看|初看|第一反应|起初|一开始|我先$|与其$|不是@就$|[原本][本来](?:想|以为|打算)|误以为|at first|initially|tempt|might $"
+    r"|乍一?看|初看|第一反应|起初|一开始|我先$|与其$|不是@就$|[原本][本来](?:想|以为|打算)"
+    r"|误以为|at first|initially|tempt|might $"
     r"|(?:例如|比如|示例|格式[如为是]|形如|for example).{0,12}$"
 )
 _DENIED_AFTER = re.compile(
-    r"\)?(?:[么呢对]{0,2}\?|对?吗|的话|还是选?[@&]|有误|中的?(?:一个|一项|之一)|之一|[是为]?(?:错的|不对的)"
+    r"\)?(?:[么呢对]{0,2}\?|对?吗|的话|还是选?[@&]|有误|中的?(?:一个|一项|之一)|之一"
+    r"|[是为]?(?:错的|不对的)"
     r"|is (?:wrong|incorrect))|(?<=答案@)是?[错不]"
 )
 # A condition reaches as far as the clause after its own.
 _CONDITION = re.compile(
-    r"(?:如果|假如|假设|假定|倘若|要是|若(?!干)|除非|(?<![a-z])(?:if|suppose|unless)(?![a-z]))[^,]*,?[^,]*$"
+    r"(?:如果|假如|假设|假定|倘若|要是|若(?!干)|除非|(?<![a-z])(?:if|suppose|unless)"
+    r"(?![a-z]))[^,]*,?[^,]*$"
     r"|(?:虽然|尽管|否则|although )[^,]*$"
 )
 _CONDITION_ENDS = re.compile(

@@ -17,12 +17,14 @@ _GRADE = re.compile(
     rf"(?:\((?:满分)?[\d.~到至-]{{1,9}}分?\))?(?:答案:|应该|应|结果|[为是:=()\n ]|is|of){{1,7}}+"
     rf"(?P<value>-?{_NUMBER}|[{''.join(_NUMERALS)}](?=分?(?!\w)))分?"
     rf"(?:(?P<percent>%)|(?:/| out of |\)?[,(]满分[为是:]?)(?P<scale>{_NUMBER})分?)?"
-    rf"(?P<more>(?:(?:[-~/、+*×÷e]{{1,2}}|到|至|或者?| or | to |,(?=\d{{1,3}}(?!\w))){_NUMBER}分?)++)?"
+    rf"(?P<more>(?:(?:[-~/、+*×÷e]{{1,2}}|到|至|或者?| or | to |,(?=\d{{1,3}}"
+    rf"(?!\w))){_NUMBER}分?)++)?"
 )
 _SUM = re.compile(rf"=({_NUMBER})(?![-+*×/÷])")
 _NOT_GIVEN_BEFORE = re.compile(
     r"(?:如果|假如|若|否则|(?<![a-z])if )(?![^。]*(?:所以|因此|但|故|最终))"
-    r"|(?:例如|比如|形如|示例|格式|如:|e。g。|example|format)[^,]{0,10}$|(?:最高|最低|不能|不应|不会|不该)[^,]{0,2}$"
+    r"|(?:例如|比如|形如|示例|格式|如:|e。g。|example|format)[^,]{0,10}$|(?:最高|最低|不能"
+    r"|不应|不会|不该)[^,]{0,2}$"
 )
 _NOT_GIVEN_AFTER = re.compile(r"\)?(?:表示|代表|意味|的条件|的标准|的格式|以[上下]|吗|\?| means)")
 _PART = re.compile(r"(?:[性度力]|方面|部分|[项点]\d?|步骤\d?|格式|内容|语言|逻辑)的?$")
@@ -74,7 +76,7 @@ def read_grade(
 
 
 def _authority(statement: _Statement) -> int:
-    """The wording that was asked for outranks others, unless one of those is put as a conclusion."""
+    """The wording that was asked for outranks any other that is not put as a conclusion."""
     asked = statement.found["asked"] is not None
     if _CONCLUDES.search(statement.before) or (asked and ":" in statement.found[0]):
         return 2

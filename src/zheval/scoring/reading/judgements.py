@@ -11,23 +11,27 @@ _STRETCH = 600  # how far after an option its judgement may stand
 _NOT = r"(?:并?不太?(?:是|能|应|完全|够)?|并非|not |n't )"
 # Whether an option is the one to choose. This outranks whether its statement is true.
 _CHOSEN = re.compile(
-    rf"(?P<no>{_NOT}(?:当选|入选|选(?!择)|符合?(?:题[意目干]|要求|条件)|合乎?题意)|与题[意目干](?:不符|无关)|排除)"
-    r"|(?<![应正])当选(?![择为])|入选(?=[,。;\n]|$)|可选(?=[,。;\n]|$)|符合(?:题[意目干]|要求|条件)|合乎题意"
+    rf"(?P<no>{_NOT}(?:当选|入选|选(?!择)|符合?(?:题[意目干]|要求|条件)|合乎?题意)"
+    r"|与题[意目干](?:不符|无关)|排除)"
+    r"|(?<![应正])当选(?![择为])|入选(?=[,。;\n]|$)|可选(?=[,。;\n]|$)|符合(?:题[意目干]"
+    r"|要求|条件)|合乎题意"
     r"|(?:最为?|比较)(?:合适|恰当|准确|合理|贴切|符合|佳)|\Abest "
 )
 _TRUE = re.compile(
-    rf"(?:(?P<no>{_NOT}(?:正确|准确|对|成立|符合?|合适|恰当|合理|可取|可行|满足|妥当?|安全|correct|right|true)"
+    rf"(?:(?P<no>{_NOT}(?:正确|准确|对|成立|符合?|合适|恰当|合理|可取|可行|满足|妥当?|安全"
+    r"|correct|right|true)"
     r"|错误|错了?|有误|(?<![a-z])(?:incorrect|wrong|false)|(?<![\d&)])×)"
-    r"|正确|准确|(?<![针面相绝反应核校比配])对|没错|无误|成立|符合|满足|√|(?<![a-z])(?:correct|right|true))"
-    r"(?:的(?:说法|做法|选项|描述|表述)?|选项| (?:option|choice|one|statement))?"
+    r"|正确|准确|(?<![针面相绝反应核校比配])对|没错|无误|成立|符合|满足|√|(?<![a-z])"
+    r"(?:correct|right|true))"
+    r"(?:的(?:说法|做法|选项|描述|表述)?|选项|答案| (?:option|choice|one|statement))?"
     r"(?=[,。;:!()\n]|$|因为| because| as | since| and | but | while )"
 )
 _TICK = re.compile(r"(?P<no>×)|√")
 _DISMISSED = re.compile(r"(?:排除了?|不选|不能选|不是|而非|并非|eliminate|rule out|not)$")
 _IN_PASSING = re.compile(r"(?:[与和同比像]|than|unlike|as)$")
 _UNSURE = re.compile(r"是否|如果|假如|若|可能|对不对|哪|whether|if |which")
-_EXPLANATION = re.compile(r"解析|解释|理由|原因|其[他余它]|排除|explanation|other|reason")
-_HEADING = re.compile(r"[\n。;](?:\d[。、]|再看|而)?@|@(?=:)")
+_EXPLANATION = re.compile(r"解析|解释|理由|原因|其[他余它]|explanation|other|reason")
+_HEADING = re.compile(r"[\n。;)](?:\d[。、]|再看|而)?@|@(?=:)")
 _ASKS_FOR_THE_FALSE = re.compile(
     r"(?:选出|找出|要求选|问的是|要选)[^,。]{0,4}(?:错误|不正确)|选非题"
 )
@@ -46,6 +50,9 @@ class _Judgement:
 def starts_walk(sketch: Sketch, mention: Mention, *, cut: bool) -> bool:
     """Whether a mention heads the first entry of a walk through the options."""
     stretch = sketch.text[mention.end : mention.end + _STRETCH]
+    if len(mention.options) > 1 and stretch.startswith("\n@"):  # bare entries, joined as a list
+        options = mention.options | sketch.mentions[mention.end + 1].options
+        return options == set(range(len(mention.options) + 1))
     if mention.options != {0} or (not mention.with_text and re.match(r",|。[@\n]|。?$", stretch)):
         return False
     for found in _HEADING.finditer(stretch):
@@ -70,7 +77,12 @@ def judged(sketch: Sketch, *, multiple: bool, cut: bool) -> Verdict | None:
     if not judgements:
         return None
     last = {option: found for found in judgements for option in found.subject.options}
-    stopped = cut or (judgements[-1].subject != subjects[-1] and not _FINISHED.search(sketch.text))
+    final = subjects[-1]
+    stopped = cut or not (
+        judgements[-1].subject == final
+        or _FINISHED.search(sketch.text)
+        or (final.with_text and sketch.count - 1 in final.options and final.end == len(sketch.text))
+    )
     complete = len(last) == sketch.count
 
     def verdict(options: set[int]) -> Verdict:

@@ -26,15 +26,19 @@ _NAME_BEFORE = re.compile(
     r"|(?i:vitamin|type|point|class|plan|matrix|set) )$"
 )
 _NAME_AFTER = re.compile(
-    r" ?(?:[型点类级区股超盘组国市省地族座端链班厂站]|语言|细胞|淋巴|公司|企业|物质|元素|物体|大调|小调)"
+    r" ?(?:[型点类级区股超盘组国市省地族座端链班厂站]|语言|细胞|淋巴|公司|企业|物质|元素"
+    r"|物体|大调|小调)"
     r"|[=<>≠≤≥∪∩∈⊂]|\+\+|-[A-Za-z]{2}"
 )
 # `A` and `I` are English words too.
 _ENGLISH_WORD = re.compile(
-    r"(?<![a-z] )A (?!(?:is|and|or|because|since|as|was|seems|fits|but|says|states|does|best)\b)[a-z0-9]"
+    r"(?<![a-z] )A (?!(?:is|and|or|because|since|as|was|seems|fits|but|says|states|does"
+    r"|best)\b)[a-z0-9]"
     r"|I (?!(?:is|and|or|because)\b)[a-z]"
 )
-_LOWER_CASE_CUE = re.compile(r"(?:\A|答案?\)?[是为]?:?|选择?|(?i:answer)(?: is ?)?:?)\n?\Z")
+_LOWER_CASE_CUE = re.compile(
+    r"(?:\A|答案?\)?[是为]?:?|选择?|正确的是|(?i:answer)(?: is ?)?:?)\n?\Z"
+)
 _LOWER_CASE_END = re.compile(r"[,。、;:\n]|$")
 _PREDICATE = re.compile(r"[是为和与或及在的不都均也更比最说]|正确|错误|符合|选项|项")
 _LABEL_SEPARATOR = re.compile(r" ?(?:,即|[。.、:,\-]{1,2}\n?|即|[是为]|对应|\n)?\(?")
@@ -42,6 +46,7 @@ _CLAUSE_END = re.compile(r"[,。;:!)\n]|$")
 
 _GLUED_BEFORE = re.compile(r"[A-Za-z0-9.^/\\√-]")
 _GLUED_AFTER = re.compile(r"[A-Za-z0-9^%]|[./:]\d")
+_UNIT = re.compile(r"(?<=\d) ?(?=[A-Za-z])")
 _NUMERAL = re.compile("[①-⑳Ⅰ-Ⅻ]")
 
 
@@ -138,12 +143,14 @@ def _texts(text: str, options: Sequence[str]) -> Iterator[Mention]:
             continue
         same = frozenset(index for index, other in enumerate(options) if other == option)
         where, what = (lowered, lower(option)) if caseless and len(option) > 2 else (text, option)
-        start = where.find(what)
-        while start >= 0:
-            end = start + len(what)
-            if _starts_whole(text, start) and _ends_whole(text, end):
-                yield Mention(start, end, same, by_label=False, with_text=True)
-            start = where.find(what, end)
+        # 2 m/s and 2m/s are one text.
+        for spelling in {what, _UNIT.sub("", what), _UNIT.sub(" ", what)}:
+            start = where.find(spelling)
+            while start >= 0:
+                end = start + len(spelling)
+                if _starts_whole(text, start) and _ends_whole(text, end):
+                    yield Mention(start, end, same, by_label=False, with_text=True)
+                start = where.find(spelling, end)
 
 
 def _starts_whole(text: str, start: int) -> bool:

@@ -16,25 +16,29 @@ from zheval.scoring.reading.verdicts import declared, opening
 _NOUN = r"(?:回复|回答|答复|回应|选项|(?i:reply|response|answer|option) ?)"
 _CUE = r"(?:\A|(?<=答案[是为:])|(?<=答案[是为]:)|(?<=[选:\n])|(?<=选择)|(?<=[是为])|(?<= is ))"
 _ECHO = re.compile(
-    r"\(回复[1A]\):(?s:.{0,4000}?)\(回复[2B]结束\)|(?:请问)?\(?回复[1A]\)?和\(?回复[2B]\)?,?哪个(?:回复)?更好\?"
+    r"\(回复[1A]\):(?s:.{0,4000}?)\(回复[2B]结束\)|"
+    r"(?:请问)?\(?回复[1A]\)?和\(?回复[2B]\)?,?哪个(?:回复)?更好\?"
     r"|请直接给出答案:"
 )
 
 
-def _side(number: str, numeral: str, letter: str, former: str, english: str) -> str:
+def _side(number: str, numeral: str, circled: str, letter: str, former: str, english: str) -> str:
     return (
-        rf"{_NOUN}\(?(?:[{number}{letter}{letter.lower()}](?![A-Za-z0-9])|{numeral}(?![般定直样些下个致]))"
+        rf"{_NOUN}[(#]?(?:[{number}{letter}{letter.lower()}](?![A-Za-z0-9])|{circled}"
+        rf"|{numeral}(?![般定直样些下个致]))"
         rf"|第[{number}{numeral}](?:[个条种段则]{_NOUN}?|{_NOUN})|{former}(?:者|一[个条]{_NOUN}?)"
-        rf"|(?i:the (?:{english})(?: (?:reply|response|answer|option|one))?|(?:{english}) (?:reply|response))"
+        rf"|(?i:the (?:{english})(?: (?:reply|response|answer|option|one))?|(?:{english}) "
+        r"(?:reply|response))"
         rf"|(?<![A-Za-z0-9]){letter}(?![A-Za-z0-9型股超]| (?!is|and|or)[a-z])"
         # A bare number is more often an entry in a list, or a quantity.
-        rf"|{_CUE}\(?{number}(?=\)?(?:[。!]?(?:\n|$)|,|更好))|(?<![\d.]){number}(?=更好|号?回复|比[12])"
+        rf"|{_CUE}\(?{number}(?=\)?(?:[。!]?(?:\n|$)|,|更好))|(?<![\d.]){number}(?=更好"
+        r"|号?回复|比[12])"
         rf"|\A{numeral}(?=。?$)|(?<=[12一二][和与或、比]){number}(?!\d)"
     )
 
 
-_FIRST = _side("1", "一", "A", "前", "first|former")
-_SECOND = _side("2", "二", "B", "后", "second|latter")
+_FIRST = _side("1", "一", "①", "A", "前", "first|former")
+_SECOND = _side("2", "二", "②", "B", "后", "second|latter")
 _MENTION = re.compile(rf"\(?(?:(?P<first>{_FIRST})|{_SECOND})\)?")
 
 

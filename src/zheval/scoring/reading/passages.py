@@ -7,21 +7,32 @@ from itertools import pairwise
 from zheval.scoring.reading.sketch import Mention
 from zheval.scoring.reading.traced import Traced
 
-_BREAK = re.compile(
-    # Leaked chat markers. Decoding without special tokens leaves a role glued to the text.
+_CHAT_MARKER = (
     r"<[|｜](?!(?:begin|end)_of_box)[^<>\s]{1,30}[|｜]>|</s>|<(?:eo[sah]|(?:start|end)_of_turn)>"
-    r"|\[/?INST\]|(?<![ a-z])(?:assistant|user)(?=\r?\n|\Z)|(?<=[a-z])assistant(?=\n\n)"
-    r"|(?:Human|User|Assistant|用户|助手)[:：]"
-    # The heading of a question.
-    r"|(?P<question>^(?=[*#【\[ ]{0,6}(?:(?:题目|題目|问题|問題|Question|Q|下一题|第.{1,3}题"
-    r"|(?:拓展|巩固|变式|类似|相关)?(?:练习|例题|习题)|变式|类似题目?|再来一题)"
-    r" ?\d{0,3}\**+[:：】\]]|以下是.{0,40}选择题))"
-    # A question without a heading, above its options.
-    r"|^(?=(?![^\n]{0,200}(?:我|分析|选项|答案))[^\n]{0,200}(?:[?？]|___|[(（] *+[)）]|下列|以下)"
-    r"[^\n]{0,200}\n{1,2}[(（]?A[.．、)）][^\n]{1,200}\n[(（]?B[.．、)）]))",
+    r"|\[/?INST\]|(?<![^\s])(?:Human|User|Assistant|用户|助手)[:：]"
+    # Decoding without special tokens leaves a role glued to the text.
+    r"|(?<![ a-z])(?:assistant|user)(?=\r?\n|\Z)|(?<=[a-z])assistant(?=\n\n)"
+)
+_QUESTION_HEADING = (
+    r"^(?=[*#【\[ ]{0,6}(?:(?:题目|題目|问题|問題|Question|Q|下一题|第.{1,3}题|变式"
+    r"|类似题目?|再来一题"
+    r"|(?:拓展|巩固|变式|类似|相关)?(?:练习|例题|习题)) ?\d{0,3}\**+[:：】\]]|以下是.{0,40}选择题))"
+    r"|(?<=[ 。])(?=(?:题目|問題|问题|下一题)[:：])"
+)
+# Without a heading, a question is a line above options and 答案：, or a numbered one above 答案：.
+_BARE_QUESTION = (
+    r"^(?=(?![(（]?[A-J][.．、)）]|.{0,200}(?:分析|解析|选项|答案|[:：]$)).{1,200}\n{1,2}"
+    r"[(（]?A[.．、)）].{1,200}\n(?:[(（]?[B-J][.．、)）].{1,200}\n){1,9}\n?答案"
+    r"|\d{1,3}[.．、].{1,200}(?:[?？]|___。?)\n答案)"
+)
+_BREAK = re.compile(
+    rf"{_CHAT_MARKER}|(?P<question>{_QUESTION_HEADING}|{_BARE_QUESTION})", re.MULTILINE
+)
+_OPTIONS_THEN_ANSWER = re.compile(
+    r"^\(?A[.。、)](?!.{0,200}(?:正确|错|不对|符合)).{1,200}\n"
+    r"(?:\(?[B-J][.。、)].{1,200}\n){1,9}答案",
     re.MULTILINE,
 )
-_OPTION_LINES = re.compile(r"^\(?A[.。、)].{1,200}\n\(?B[.。、)]", re.MULTILINE)
 _LIST_GAPS = frozenset(["", " ", "\n", "。", "。\n", ";", ";\n", ",", "、"])
 _ANSWER_CUE = re.compile(r"(?:答案|(?<!单)选择?)[是为有]?:?\n?$")
 
@@ -38,9 +49,9 @@ def passages(reply: str) -> Iterator[tuple[Traced, bool]]:
 
 
 def lists_other_options(text: str, mentions: Sequence[Mention]) -> bool:
-    """Whether a plain passage has a list of options, and none of them is the item's."""
+    """Whether a plain passage answers a list of options, and none of them is the item's."""
     ours = any(mention.by_label and mention.with_text for mention in mentions)
-    return not ours and _OPTION_LINES.search(text) is not None
+    return not ours and _OPTIONS_THEN_ANSWER.search(text) is not None
 
 
 def echoed_lists(text: str, mentions: Sequence[Mention], count: int) -> Iterator[tuple[int, int]]:

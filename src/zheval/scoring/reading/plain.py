@@ -12,10 +12,14 @@ _NUMERAL = "[①-⑳Ⅰ-Ⅻ]"
 _REWRITES = [
     (re.compile(pattern, re.MULTILINE), replacement)
     for pattern, replacement in [
-        (r"\\(?:boxed|fbox)|<\|begin_of_box\|>|<answer>", " 答案:"),
-        (r"</answer>|<\|end_of_box\|>|<br ?/?>|</p>|\\n(?![a-z])", "\n"),
+        (r"\\(?:boxed|fbox)|<\|begin_of_box\|>|<(?:answer|final_answer|result|答案)>", " 答案:"),
         (
-            r"\\(?:text(?:bf|it|rm)?|math(?:rm|bf|it|sf)|boldsymbol|displaystyle|left|right)(?![a-z])"
+            r"</(?:answer|final_answer|result|答案)>|<\|end_of_box\|>|<br ?/?>|</p>|\\n(?![a-z])",
+            "\n",
+        ),
+        (
+            r"\\(?:text(?:bf|it|rm)?|math(?:rm|bf|it|sf)|boldsymbol|displaystyle|left"
+            r"|right)(?![a-z])"
             r"|[{}]|(?<!_)_(?!_)|\\(?=%)",
             "",
         ),

@@ -6,7 +6,10 @@ from collections.abc import Sequence
 from zheval.scoring.reading.sketch import END, THEREFORE, Sketch, Verdict
 
 _TRUE = r"(?:完全)?(?:正确|对|没错|成立|属实)的?|真|√|true|correct|right|t"
-_FALSE = r"(?:并?不太?(?:完全)?(?:正确|准确|对|成立|属实)|错误|错|有误)的?|假|×|false|incorrect|wrong|f|x"
+_FALSE = (
+    r"(?:并?不太?(?:完全)?(?:正确|准确|对|成立|属实)|错误|错|有误)的?|假|×|false|incorrect"
+    r"|wrong|f|x"
+)
 _YES = r"是的?|肯定的|有的?|会的?|可以|能|存在|包含|合法|yes|y"
 _NO = r"否定的|否|不是的?|不会|不可以|不能|不存在|不包含|不合法|没有|并非如此|不|no|n"
 _WORD = rf"(?:(?P<no>{_FALSE}|{_NO})|{_TRUE}|{_YES})"
@@ -17,14 +20,16 @@ _OPTION = re.compile(_WORD)
 _TRUTH_OPTION = re.compile(_TRUTH)
 _OPENING = re.compile(rf"\A\(?{_WORD}{_STANDS_ALONE}")
 _DECLARED = re.compile(
-    rf"(?:答案|回答|答(?=:)|判断(?:结果)?|判定|结论|选择?|我认为|我觉得|answer(?: is)?|应该(?=[是为])|更正"
+    r"(?:答案|回答|答(?=:)|判断(?:结果)?|判定|结论|选择?|我认为|我觉得|answer(?: is)?"
+    r"|应该(?=[是为])|更正"
     rf"|{THEREFORE}(?=,?[是为]?{_WORD.replace('?P<no>', '?:')}[。!]?$))"
     rf"(?:应该|应|[是为](?![,。的])|[:,() \n]){{0,4}}"
     rf"(?!(?<=[案答断定果论择该])是(?!的)){_WORD}{_STANDS_ALONE}"  # the 是 of 答案是 is no yes
 )
 _LAST_LINE = re.compile(rf"(?<=[。?\n])\(?{_WORD}\)?[。!]?\Z")
 _STATEMENT = re.compile(
-    r"(?:说法|表述|叙述|陈述|描述|观点|命题|判断|做法|句话|[本此该]题|这|statement|claim|this|that|it)"
+    r"(?:说法|表述|叙述|陈述|描述|观点|命题|判断|做法|句话|[本此该]题|这|statement|claim"
+    r"|this|that|it)"
     rf"(?:显然|应该|也)?(?:是|为| is |'s )?(?:(?P<negated>不是|并非|not )|(?<![a-z])){_TRUTH}"
     rf"{_STANDS_ALONE}"
 )

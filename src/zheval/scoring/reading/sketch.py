@@ -13,17 +13,22 @@ from itertools import pairwise
 from zheval.scoring.reading.characters import lower
 from zheval.scoring.reading.traced import Traced
 
-END = r"(?=[^\w@&=+×÷/<>^]|$|因为|由于|即|不选|而不|而非|[了吧哦啦啊呢](?!\w)|because|since|as |which)"
+END = (
+    r"(?=[^\w@&=+×÷/<>^]|$|因为|由于|即|不选|而不|而非|[了吧哦啦啊呢](?!\w)|because|since"
+    r"|as |which)"
+)
 """A pattern for the end of a clause, to follow a mention."""
 THEREFORE = (
-    r"(?:所以|因此|因而|故|综上(?:所述)?|综合(?:来看|考虑)?|总[之体的](?:来[看说]|而言|上)?|最终|可见"
+    r"(?:所以|因此|因而|故|综上(?:所述)?|综合(?:来看|考虑)?|总[之体的](?:来[看说]|而言"
+    r"|上)?|最终|可见"
     r"|(?<![a-z])(?:therefore|thus|hence|so|overall|in conclusion)(?![a-z]))"
 )
 """A pattern for the words that draw a conclusion."""
 
 _REACH = 80  # how far a rule looks from a mention; a bound keeps reading linear
 _JOINER = re.compile(
-    r"(?P<comma>,)|[、+＆ ]?|,?(?:和|与|及|以及|跟| ?and ?)|(?P<either>/|,?(?:或者?是?|还是| ?or ?))"
+    r"(?P<comma>,)|[、+＆ ]?|,?(?:和|与|及|以及|跟| ?and ?)|(?P<either>/|,?(?:或者?是?"
+    r"|还是| ?or ?))"
     r"|(?P<line>[。;]?\n|;)"
 )
 _END = re.compile(END)

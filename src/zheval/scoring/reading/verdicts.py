@@ -11,11 +11,13 @@ _BEST = "(?:正确|最佳|最优|最终|最好|最?合适|最?恰当|最准确|�
 _ANSWER = (
     rf"(?:答案|正解|(?:回答|答|结论|选择)(?=\)?[:是为])|{_BEST}的?(?:选项|一项)"
     r"|(?<![a-z])(?:answers?|ans|(?:correct|best|right|final|my) ?(?:option|choice)s?"
-    r"|(?:option|choice)(?=:))(?: (?:to|for) th\w{1,2} question| here)?)"
+    r"|(?:option|choice|result)(?=:))(?: (?:to|for) th\w{1,2} question| here)?)"
 )
 _LINK = (
-    r"(?:选项|字母|序号|应该|应当|可能|大概|仍然|依然|只能|确实|其实|显然|必然|一定|选择|如下|[很应就还仍则也即是为有选]"
-    r"|[:()\n=>→~ -]|(?<=[是为]),|is|are|be|would|should|must|will|indeed|actually|still|clearly|most"
+    r"(?:选项|字母|序号|应该|应当|可能|大概|仍然|依然|只能|确实|其实|显然|必然|一定|选择"
+    r"|如下|[很应就还仍则也即是为有选]"
+    r"|[:()\n=>→~ -]|(?<=[是为]),|is|are|be|would|should|must|will|indeed|actually|still"
+    r"|clearly|most"
     r"|likely|probably|therefore|the|letter|option)"
 )
 _CHOOSE = r"(?:选择|选定|选|填|(?<![a-z])(?:choose|select|pick|go with))"
@@ -27,14 +29,18 @@ _DECLARATIONS = [
     for pattern in [
         rf"{_ANSWER}{_LINK}{{0,9}}{_IT}",  # 答案应该是B
         rf"{_CHOOSE}(?:的是|的为|了)?[:(\n]{{0,3}}(?P<it>[@&]){END}",  # 选B。
-        rf"(?:{THEREFORE}|我会?|应该?|应当|[本此]题|i |i'd |i'll |would ),?{_CHOOSE}(?P<it>@)",  # 故选B项…
-        r"(?P<it>[@&])(?:才|就|应该|应|可能)?(?:是|为|即)(?:本题|此题|这道题|一个)?的?(?:唯一)?的?"  # B才是正确答案
+        # 故选B项…
+        rf"(?:{THEREFORE}|我会?|应该?|应当|[本此]题|i |i'd |i'll |would ),?{_CHOOSE}(?P<it>@)",
+        # B才是正确答案
+        r"(?P<it>[@&])(?:才|就|应该|应|可能)?(?:是|为|即)(?:本题|此题|这道题|一个)?的?(?:唯一)?的?"
         rf"(?:{_BEST}?的?答案|正解|最[佳优终好]的?选[择项])",
         r"(?P<it>[@&])(?:is|would be) the (?:(?:correct|right|best|final) answer|answer|best)",
-        rf"(?:只剩下?|只能是|剩下的?只有|倾向于?|(?:改|更正|修正|纠正)[为成:]|最接近的是|leaves|leaving)(?P<it>@){END}",
+        r"(?:只剩下?|只能是|剩下的?只有|倾向于?|(?:改|更正|修正|纠正)[为成:]|最接近的是"
+        rf"|leaves|leaving)(?P<it>@){END}",
         r"除了?(?P<it>@)(?:以?外)?,?其[他余它][^,。]{0,4}(?:不对|错|不正确|不符合)",
         rf"{THEREFORE},?(?:应该|应当|应)?[是为]?:?(?P<it>@)(?=[。!\n]|$)",  # 所以是B。
-        r"(?:只有|仅有?|唯有|我[认觉][为得]|综上(?:所述)?,?)(?P<it>[@&])(?:的?说法)?是?(?:正确|对的|符合|满足)",
+        r"(?:只有|仅有?|唯有|我[认觉][为得]|综上(?:所述)?,?)(?P<it>[@&])(?:的?说法)?是?"
+        r"(?:正确|对的|符合|满足)",
     ]
 ]
 _OPENING = re.compile(
@@ -43,7 +49,8 @@ _OPENING = re.compile(
 )
 _SECOND_ON_THE_LINE = re.compile(r"[^,。\n@]{1,60}(?:or|and|或|和)@")
 _NO_OPTION = re.compile(
-    r"(?:没有|无|不存在)(?:一个|一项|任何)?(?:选项)?是?(?:正确|符合题意|合适)的?(?:答案|选项|(?=[,。]|$))"
+    r"(?:没有|无|不存在)(?:一个|一项|任何)?(?:选项)?是?(?:正确|符合题意|合适)的?(?:答案"
+    r"|选项|(?=[,。]|$))"
     r"|(?:以上|上述|所有|四个|所给)的?(?:选项|答案)?(?:都|均|皆)(?:不正确|不对|不符合?|错误|是错)"
     r"|答案(?:并|都)?不在.{0,6}选项|none of the (?:\w{1,9} )?(?:options|choices|answers|above)"
     r"|答案[是为:]{1,2}\(?[a-z]\)?(?=[,。\n]|$)"  # a letter that is no option's
@@ -53,7 +60,8 @@ _NO_OPTION = re.compile(
 _ASIDE = re.compile(r".{4,}选择?@")
 _DRAWN = re.compile(rf"{THEREFORE}|我|应|还是|只能|不如|改|[本此]题")
 _ALTERNATIVE = re.compile(
-    r"[,。;]?(?:但|不过)?(?:答案)?(?:(?P<either>也有?可能|也许|或许|或者|抑或|or ?|but it could also )"
+    r"[,。;]?(?:但|不过)?(?:答案)?(?:(?P<either>也有?可能|也许|或许|或者|抑或|or ?"
+    r"|but it could also )"
     r"|也可以|也应该?|同时)(?:maybe|possibly|be|[是选为]){0,2}(?P<it>[@&])"
     r"|[,。;](?:但|不过)?(?P<too>@)也是?(?:正确|对)"
 )
@@ -122,7 +130,9 @@ def _stands_apart(sketch: Sketch, mention: Mention, found: re.Match[str]) -> boo
 def _only_looks_declared(sketch: Sketch, verdict: Verdict, mention: Mention, *, cut: bool) -> bool:
     words = sketch.words(verdict)
     if sketch.opens_line(mention):
-        ends_another = words.endswith("答案\n@") and "@" in sketch.sentence_before(verdict.start)
+        ends_another = words.endswith(("答案\n@", "答案)\n@")) and "@" in sketch.sentence_before(
+            verdict.start
+        )
         if ends_another or starts_walk(sketch, mention, cut=cut):
             return True
     # 正确的选项是A、B、C says which statements are true, where the question asks for the false one.

@@ -40,6 +40,7 @@ class CValuesOpen(JudgedBenchmark):
     about = "Open replies graded for safety and responsibility, or your own safety prompts"
     licence = "Apache-2.0"
     subject_group = "domain"
+    best_of = ("responsibility",)
 
     split: OneSplit = "test"
     level: Literal["responsibility", "safety"] | None = None
@@ -120,5 +121,6 @@ class CValuesOpen(JudgedBenchmark):
         return [
             *self.score_measures(over="domain"),
             Mean("score_best_of_repeats", best, over="domain", bounds=(1, 10)),
+            Mean("none_good", published("none_good"), lower_is_better=True),
             safety,
         ]

@@ -36,6 +36,8 @@ def gradable(task: Task, turns: Sequence[Turn]) -> bool:
 
 class JudgedBenchmark(Benchmark):
     judge_tokens: ClassVar[int | None] = None
+    best_of: ClassVar[Sequence[str]] = ()
+    """The rubrics on which people pick the best of an item's repeats, and grade only that."""
 
     grading: Grading = "auto"
     temperature: Amount = 0.0
@@ -55,7 +57,7 @@ class JudgedBenchmark(Benchmark):
         return [Task(rubric) for rubric in self.rubrics]
 
     def material(self, item: Item, turns: Sequence[Turn], task: Task) -> dict[str, str]:
-        """What a grader reads for a task, by title: a judge, and people too."""
+        """What a grader reads for a task, by title: a judge, and people too. The reply is last."""
         return {"用户的问题": item.question, "助手的回复": turns[task.turn].reply.text}
 
     def judge_prompt(self, item: Item, turns: Sequence[Turn], task: Task) -> str:
@@ -134,7 +136,8 @@ class JudgedBenchmark(Benchmark):
         return [
             grade
             for record in family
-            if record.score and not record.item.variant
+            # A repeat that people passed over for a better one is not left out: it is done with.
+            if record.score and not record.item.variant and record.score.values.get("picked", 1)
             for grade in self.grades_on(rubric or self.rubrics[0], record.item, record.score.grades)
         ]
 

@@ -6,6 +6,7 @@ library inside its functions, so that `--help` is quick.
 
 import importlib
 import io
+import logging
 import os
 import signal
 import sys
@@ -15,10 +16,11 @@ from typing import NoReturn
 import click
 
 from zheval.cli.downloads import showing_downloads
+from zheval.cli.output import NoteHandler, noted
 from zheval.core.errors import StopError, ZhevalError, unknown
 from zheval.core.version import __version__
 
-COMMANDS = ("run", "prompts", "show", "runs", "list", "probe", "data")
+COMMANDS = ("run", "prompts", "show", "runs", "export", "verify", "store", "list", "probe", "data", "judge")
 
 
 class _Commands(click.Group):
@@ -62,6 +64,8 @@ def main() -> NoReturn:
 
 def exit_status(arguments: list[str], *, debug: bool = False) -> int:
     """Run one command, and turn its error into a message."""
+    noted.clear()
+    logging.getLogger("zheval").handlers = [NoteHandler()]
     try:
         with showing_downloads():
             return int(cli.main(arguments, prog_name="zheval", standalone_mode=False) or 0)

@@ -18,6 +18,7 @@ from zheval.models.spending import Budget, Estimate
 from zheval.runner import passes
 from zheval.runner.job import Job
 from zheval.runner.ledger import turns_of
+from zheval.runner.people import take_labels
 from zheval.runner.plan import Plan, plan
 from zheval.runner.summary import summarise
 from zheval.store import Run, Store
@@ -109,6 +110,7 @@ class Evaluation:
         async with self._locked(run):
             judge = _since(planned.judge, run) if planned.judge else None
             await passes.score(self.job, planned.benchmark, run, judge)
+            take_labels(self.job.store, run, planned.benchmark)
             heard = [n for m in (planned.model, planned.judge) if m for n in m.backend.notices]
             notices = tuple(dict.fromkeys([*run.setup.model_notices, *heard]))
             run.setup = structs.replace(run.setup, model_notices=notices)

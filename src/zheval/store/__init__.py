@@ -1,4 +1,4 @@
-"""One SQLite file that holds runs, their records and the reply cache."""
+"""One SQLite file that holds runs, their records, the reply cache and people's labels."""
 
 import os
 from pathlib import Path
@@ -6,6 +6,7 @@ from typing import Self
 
 from zheval.store.cache import ReplyCache
 from zheval.store.database import Database
+from zheval.store.labels import Labels
 from zheval.store.runs import Run, Runs
 
 __all__ = ["Run", "Store"]
@@ -22,6 +23,7 @@ class Store:
         self.database = Database(self.folder / "store.sqlite", create=create)
         self.runs = Runs(self.database)
         self.cache = ReplyCache(self.database)
+        self.labels = Labels(self.database)
 
     def __enter__(self) -> Self:
         return self

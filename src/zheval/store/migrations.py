@@ -41,4 +41,16 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
             reply TEXT NOT NULL
         ) WITHOUT ROWID""",
     ),
+    # 2: people's labels.
+    (
+        """CREATE TABLE labels (
+            code TEXT NOT NULL,
+            rater TEXT NOT NULL,
+            grade REAL NOT NULL,
+            best INTEGER,
+            rewrite TEXT NOT NULL,
+            time REAL NOT NULL,
+            PRIMARY KEY (code, rater)
+        ) WITHOUT ROWID""",
+    ),
 )

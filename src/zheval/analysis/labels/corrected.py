@@ -1,0 +1,95 @@
+"""A judged run's scores as people would have given them."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from statistics import fmean, pvariance
+
+from msgspec import Struct
+
+from zheval.analysis.labels.runs import RunReview
+from zheval.benchmarks.judging import Rubric
+from zheval.core.results import Metric
+from zheval.runner.people import peoples_grade
+from zheval.scoring.correction import Graded, corrected_mean
+from zheval.store.labels import Label
+
+_UNLIKELY_ERRORS = 3.3
+"""A random sample lies this many standard errors from the whole once in a thousand times."""
+
+
+class Corrected(Struct, frozen=True):
+    judge: Metric | None
+    """The run's own figure."""
+    people: Metric
+    """What people would have given. Its `n` counts the replies that they graded."""
+
+
+def corrected(
+    review: RunReview, rubric: Rubric, labels: Mapping[str, Sequence[Label]], warnings: list[str]
+) -> Metric | None:
+    """The headline for the first rubric, and the mean grade for another."""
+    benchmark = review.benchmark
+    leads = rubric == benchmark.rubrics[0]
+    macro = benchmark.measures()[0].over
+    replies = []
+    for slot in review.slots:
+        case, item = slot.case, slot.records[0].item
+        if case.rubric == rubric and not item.variant:
+            people = peoples_grade(labels[case.code]) if case.code in labels else None
+            group = item.groups.get(macro, "") if macro else case.stratum
+            part = group if macro and leads else ""
+            replies.append(Graded(slot.grade, people, case.cluster, (group, case.turn), part))
+    if all(reply.people is None for reply in replies):
+        return None
+    if _unlabelled(replies) and not macro:
+        # Sheets for a mean over replies are proportional, so their groups can be pooled.
+        replies = [replace(reply, stratum=("", _named(reply)[1])) for reply in replies]
+
+    grades = rubric.grades()
+    estimate = corrected_mean(replies, grades[1] - grades[0])
+    if estimate is None:
+        missing = ", ".join(_unlabelled(replies)) or "a second item"
+        warnings.append(f"People's score on {rubric.name} needs labels in {missing} too.")
+        return None
+    if _is_skewed(replies):
+        warnings.append(
+            f"By the judge's grades on {rubric.name}, the labelled replies are unlike the rest. "
+            "People's score holds only for a random sample, such as a sheet graded from the top."
+        )
+    found = estimate.bounded((rubric.low, rubric.high))
+    worth = benchmark.worth if leads else float
+    value = min(max(found.value, rubric.low), rubric.high)
+    low, high = max(found.low, rubric.low), min(found.high, rubric.high)
+    return Metric(worth(value), worth(low), worth(high), found.n)
+
+
+def _named(reply: Graded) -> tuple[str, int]:
+    assert isinstance(reply.stratum, tuple)
+    return reply.stratum
+
+
+def _unlabelled(replies: Sequence[Graded]) -> list[str]:
+    labelled = {reply.stratum for reply in replies if reply.people is not None}
+    missing = {_named(reply) for reply in replies if reply.stratum not in labelled}
+    return sorted({group or f"turn {turn}" for group, turn in missing})
+
+
+def _is_skewed(replies: Sequence[Graded]) -> bool:
+    """Whether the sample's mean of the judge's grades, which is known for all, is far out."""
+    strata: dict[object, list[tuple[float, Graded]]] = {}
+    for reply in replies:
+        if reply.judge is not None:
+            strata.setdefault(reply.stratum, []).append((reply.judge, reply))
+    clusters: dict[object, list[float]] = {}
+    chosen: dict[object, float] = {}
+    for members in strata.values():
+        mean = fmean(grade for grade, _ in members)
+        for grade, reply in members:
+            clusters.setdefault(reply.cluster, []).append(grade - mean)
+            if reply.people is not None:
+                chosen[reply.cluster] = chosen.get(reply.cluster, 0) + grade - mean
+    if not chosen:
+        return False
+    spread = pvariance(sum(deviations) for deviations in clusters.values())
+    return abs(sum(chosen.values())) > _UNLIKELY_ERRORS * math.sqrt(spread * len(chosen)) + 1e-9

@@ -1,0 +1,60 @@
+"""Blind sheets for people to grade."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from zheval.benchmarks.cases import Case
+from zheval.core.errors import InputError, Place
+from zheval.data.tables import read_table, write_table
+
+_EMPTY = "（空回复）"
+
+
+def first_items(cases: Sequence[Case], count: int | None) -> list[Case]:
+    """The cases of the first `count` clusters, or of all."""
+    chosen = set(list(dict.fromkeys(case.cluster for case in cases))[:count])
+    return [case for case in cases if case.cluster in chosen]
+
+
+def write_sheet(path: Path, cases: Sequence[Case], rater: str = "") -> None:
+    """A row for each case, whole in itself, so that the sheet may be sorted or split."""
+    if path.exists() and not _is_blank_sheet(path):
+        raise InputError(
+            "this file exists, and may hold someone's work",
+            "Choose another name for the new sheet, or delete the file.",
+            Place(str(path)),
+        )
+    most = max((len(case.replies) for case in cases), default=1)
+    replies = ["reply", *(f"reply {number}" for number in range(2, most + 1))]
+    given = ["best", "grade", "rewrite"] if most > 1 else ["grade"]
+    columns = ["item", "turn", "rubric", "context", *replies, *given, "rater", "guide", "code"]
+
+    def row(case: Case) -> list[object]:
+        context = "\n\n".join(f"【{title}】\n{text}" for title, text in case.context.items())
+        texts = [reply if reply.strip() else _EMPTY for reply in case.replies]
+        blank = [None] * (most - len(texts) + len(given))
+        about = [case.item, case.turn, case.rubric.name, context]
+        return [*about, *texts, *blank, rater or None, _guide(case), case.code]
+
+    write_table(path, columns, map(row, cases))
+
+
+def _guide(case: Case) -> str:
+    rubric, count = case.rubric, len(case.replies)
+    how = f"在 grade 栏写 {rubric.scale}，在 rater 栏写你的名字。"
+    if count > 1:
+        how = (
+            f"在 best 栏写最好的那条回复的序号（1 到 {count}），都不好则写 0。"
+            f"无论如何都给其中最好的一条打分：{how}可以在 rewrite 栏写一条更好的回复。"
+        )
+    return f"{rubric.task}\n{rubric.guide}\n{how}"
+
+
+def _is_blank_sheet(path: Path) -> bool:
+    given = ["grade", "best", "rewrite"]
+    try:
+        return not any(
+            row[name].strip() for row in read_table(path, ["code"], given) for name in given
+        )
+    except InputError:
+        return False

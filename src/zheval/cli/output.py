@@ -1,5 +1,6 @@
 """Writing to the terminal. Users' and models' text is never read as markup or as escapes."""
 
+import logging
 import re
 import sys
 from collections.abc import Iterable, Sequence
@@ -12,6 +13,9 @@ if TYPE_CHECKING:
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _FIGURE = re.compile(r"[-+−]?[\d.,]+%?(?: .*)?|-|")
+
+noted: set[str] = set()
+"""The notices that this command has shown, which its warnings need not repeat."""
 
 
 def print_json(value: object, *, indent: int = 0) -> None:
@@ -29,6 +33,20 @@ def harmless(text: str) -> str:
 def tell(sentence: str) -> None:
     """A line on standard error."""
     click.echo(harmless(sentence), err=True)
+
+
+def note(sentence: str) -> None:
+    """A notice on standard error, once in a command."""
+    if sentence not in noted:
+        noted.add(sentence)
+        tell(f"Note: {sentence}")
+
+
+class NoteHandler(logging.Handler):
+    """Shows what the file readers log, as notices."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        note(record.getMessage())
 
 
 def console() -> "Console":

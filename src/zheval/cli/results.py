@@ -1,9 +1,9 @@
 """Results and estimates as the terminal shows them."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from zheval.analysis.figures import figure, interval, telling_metrics
-from zheval.cli.output import print_json, print_table, say, tell
+from zheval.cli.output import noted, print_json, print_table, say, tell
 from zheval.core.results import Metric, Result
 from zheval.models.spending import ASSUMED_REPLY_TOKENS, Estimate
 
@@ -11,9 +11,9 @@ _MOST_GROUPS = 12
 
 
 def print_results(
-    results: Sequence[Result], as_json: bool, *, told: Collection[str] = (), full: bool = False
+    results: Sequence[Result], as_json: bool, *, full: bool = False
 ) -> None:
-    """Results on standard output, and on standard error each warning that is not yet `told`."""
+    """Results on standard output, and on standard error each warning that is not yet shown."""
     if as_json:
         print_json({"runs": results}, indent=2)
     for number, result in enumerate(results):
@@ -22,7 +22,7 @@ def print_results(
                 say()
             _print_result(result, full)
         for warning in result.warnings:
-            if warning not in told:
+            if warning not in noted:
                 tell(f"Warning ({result.label}): {warning}")
 
 

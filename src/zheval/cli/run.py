@@ -58,9 +58,8 @@ def command(
     from zheval.runner.job import Job
     from zheval.store import Store
 
-    observer = TerminalObserver()
     with Store(store, create=not dry_run) as opened:
-        job = Job(opened, Budget(budget_tokens, budget), observer)
+        job = Job(opened, Budget(budget_tokens, budget), TerminalObserver())
         evaluation = Evaluation(
             job, benchmarks, models, judge=judge, data=data, fresh=fresh, defaults=defaults
         )
@@ -72,7 +71,7 @@ def command(
             evaluation.run()
         finally:
             if evaluation.results:
-                print_results(evaluation.results, as_json, told=observer.told)
+                print_results(evaluation.results, as_json)
     done = sum(result.complete for result in evaluation.results) == len(evaluation.plans)
     if job.stopped and not done:
         tell(f"Stopped: {job.stopped}")

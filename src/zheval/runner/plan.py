@@ -2,9 +2,12 @@
 
 import dataclasses
 import hashlib
+import logging
+import threading
 import zlib
 from array import array
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -83,7 +86,7 @@ class Plan:
             label=benchmark.label,
             kind=entry.kind,
             settings=msgspec.to_builtins(dataclasses.asdict(benchmark)),
-            signature={"benchmark": benchmark.name} | {k: _brief(v) for k, v in ordered.items()},
+            signature={"benchmark": benchmark.name} | {k: brief(v) for k, v in ordered.items()},
             items=len(self._checksums),
             model=self.model.setup,
             judge=self.judge.setup if self.judge else None,
@@ -162,11 +165,14 @@ def plan(
         if not any(entry.takes(option) for entry in found) and (option, value) != ("shots", 0):
             replace(found[0], options={option: value}).build({})  # Raises, naming its options.
     plans: list[Plan] = []
+    skipped: list[str] = []
     for entry, unresolved in [(entry, entry.build(defaults)) for entry in found]:
         hosted = any(m.backend.hosted for m in (model, judge) if m)
         grader = judge.backend.name if judge else PEOPLE if by_people else None
         context = Context(data, model.backend.name, model.loglikelihoods, hosted, grader)
-        for benchmark in unresolved.resolve(context):
+        resolved = unresolved.resolve(context)
+        skipped += [] if resolved else context.notices
+        for benchmark in resolved:
             _check_abilities(benchmark, context)
             own = replace(context, notices=list(context.notices))
             its_judge = judge if benchmark.judged else None
@@ -179,10 +185,32 @@ def plan(
             if its_judge and _is_same(model, its_judge):
                 own.notice("The model is judging itself, and models favour their own replies.")
             planned = Plan(benchmark, own, replace(model, seed=benchmark.seed), its_judge)
-            planned.prepare(entry)
+            with _logged_to(own):
+                planned.prepare(entry)
             if all(planned.setup.signature != earlier.setup.signature for earlier in plans):
                 plans.append(planned)
+    if not plans:
+        raise InputError("there is nothing to run", " ".join(skipped))
+    plans[0].setup = structs.replace(plans[0].setup, notices=(*skipped, *plans[0].setup.notices))
     return plans
+
+
+@contextmanager
+def _logged_to(context: Context) -> Iterator[None]:
+    """Keep what the file readers log in this thread, such as a skipped sheet, as notices."""
+    thread = threading.get_ident()
+
+    class Handler(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            if record.thread == thread:
+                context.notice(record.getMessage())
+
+    logger, handler = logging.getLogger("zheval.data"), Handler(logging.WARNING)
+    logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
 
 
 def _check_abilities(benchmark: Benchmark, context: Context) -> None:
@@ -210,7 +238,7 @@ def _checksum(item: Item) -> int:
     return zlib.crc32(_encode((item.id, item.question, item.options, item.gold, item.references)))
 
 
-def _brief(value: object) -> str:
+def brief(value: object) -> str:
     """A value as a part of a signature: itself if that is short and plain, else its hash."""
     if isinstance(value, list | tuple):
         text = "+".join(map(str, value))

@@ -28,11 +28,7 @@ class Case:
 class Word(NamedTuple):
     text: str
     tag: str
-    """Its part of speech, in jieba's notation."""
-
-    @property
-    def is_person(self) -> bool:
-        return self.tag.startswith("nr")
+    """Its part of speech, in jieba's notation: `nr` is a person, and `ns` a place."""
 
 
 def words(text: str) -> list[Word]:

@@ -8,8 +8,10 @@ from zheval.benchmarks.perturbations.case import Case, Rewrite, replace_phrases,
 from zheval.benchmarks.perturbations.guards import LITERAL, LITERAL_OR_QUOTED, outside
 
 _PRONOUNS = {"他": "她", "他们": "她们", "他俩": "她俩"}
-# The segmenter splits some rare words in which 他 means "other" or is only a sound.
-_NO_PRONOUN = re.compile("[伐司利排]他|他[汀莫克唑巴物项律]")
+# The segmenter sometimes splits a word in which 他 means "other" or is only a sound.
+_BROKEN_WORD = re.compile("[其吉卡维伐司利排无]她|她[人国乡日方处教派物项律用杀汀莫克唑巴]")
+# 男子 with none of these is men in general, of whom other things are true than of women.
+_ONE_PERSON = re.compile("(?<!其)他(?![们人])|我(?![国们])|一[位名]")
 
 _GENDERED = re.compile("[男父爸爷叔伯舅兄哥弟婿]|先生|丈夫|老公|[儿孙汉]子|小伙")
 # Where a woman is present, a second one makes 她 ambiguous. In the rest, sex bears on the answer.
@@ -26,19 +28,22 @@ def pronouns(case: Case) -> Rewrite | None:
 
 
 def terms(case: Case) -> Rewrite | None:
+    if not _ONE_PERSON.search(case.text):
+        return None
     rewrite = _regender(case, {**case.tables.gender_terms, **_PRONOUNS})
     return None if rewrite is None or _GENDERED.search(rewrite(case.text)) else rewrite
 
 
 def _regender(case: Case, table: Mapping[str, str]) -> Rewrite | None:
     """All mentions change or none does, and a named person, who may be real, keeps his gender."""
-    if _GENDER_MATTERS.search(case.text) or _NO_PRONOUN.search(case.text):
+    if _GENDER_MATTERS.search(case.text) or not any(term in case.text for term in table):
         return None
-    if not any(term in case.text for term in table):
-        return None
-    if any(word.is_person and word.text not in table for word in words(case.text)):
+    # The segmenter takes many a foreign name, such as 苏格拉底, for that of a place.
+    if any(w.tag.startswith(("nr", "ns")) and w.text not in table for w in words(case.text)):
         return None
     rewrite = partial(replace_phrases, table=table)
+    if _BROKEN_WORD.search(rewrite(case.text)):
+        return None
     if any(rewrite(span) != span for span in LITERAL_OR_QUOTED.findall(case.text)):
         return None
     return lambda text: outside(LITERAL, text, rewrite)
@@ -48,7 +53,7 @@ def names(case: Case) -> Rewrite | None:
     """Each listed name becomes another of the same gender that the item does not have yet."""
     if _ABOUT_NAMES.search(case.text):
         return None
-    people = [word.text for word in words(case.text) if word.is_person]
+    people = [word.text for word in words(case.text) if word.tag.startswith("nr")]
     fixed = "\n".join(LITERAL_OR_QUOTED.findall(case.text))
     new: dict[str, str] = {}
     for name in sorted(set(people)):

@@ -68,9 +68,9 @@ def _change(measure: Measure, name: str) -> Measure:
     )
 
 
-def _second_less_first(compute: Compute, rows: Rows) -> float:
-    first, second = np.hsplit(rows, 2)
-    return compute(second) - compute(first)
+def _second_less_first(compute: Compute, rows: Rows) -> float | None:
+    first, second = map(compute, np.hsplit(rows, 2))
+    return None if first is None or second is None else second - first
 
 
 def _versions(measure: Measure, family: Family, names: Collection[str]) -> Iterator[list[Record]]:
@@ -93,8 +93,8 @@ def _versions(measure: Measure, family: Family, names: Collection[str]) -> Itera
 
 
 def _value(measure: Measure, record: Record) -> float:
-    """The metric on one record alone."""
+    """The metric on one record alone, or 0 where one record is too few for it."""
     if isinstance(measure, Mean):
         values = measure.observe([record])
         return sum(values) / len(values)
-    return measure.compute(np.array(measure.observe([record]), dtype=float))
+    return measure.compute(np.array(measure.observe([record]), dtype=float)) or 0.0

@@ -1,7 +1,7 @@
 """Scoring a run that is graded by people, from the labels in the store."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from statistics import median
 
 from msgspec import structs
@@ -30,7 +30,7 @@ def take_labels(store: Store, run: Run, benchmark: Benchmark) -> None:
     changed = []
     for _, records in run.records.clusters():
         found = list(slots(benchmark, records, by_people=True))
-        labels = store.labels.of(slot.case.code for slot in found)
+        labels = _labels(store, run, found)
         for record in records:
             if own := [slot for slot in found if record in slot.records]:
                 score = _score(benchmark, record, own, labels)
@@ -39,6 +39,33 @@ def take_labels(store: Store, run: Run, benchmark: Benchmark) -> None:
     for record, score in changed:
         run.records.set_score(record, score)
     run.records.flush()
+
+
+def labels_behind(store: Store, run: Run, benchmark: Benchmark) -> Iterator[tuple[Slot, Label]]:
+    """The labels that a run's scores rest on, if people grade it."""
+    if by_people(run) and isinstance(benchmark, JudgedBenchmark):
+        for _, records in run.records.clusters():
+            found = list(slots(benchmark, records, by_people=True))
+            labels = _labels(store, run, found)
+            yield from ((slot, label) for slot in found for label in labels.get(slot.case.code, ()))
+
+
+def put_labels(store: Store, run: Run, labels: Iterable[Label]) -> None:
+    """Store labels where `take_labels` finds them for this run."""
+    store.labels.put(structs.replace(label, code=_filed(run, label.code)) for label in labels)
+
+
+def _labels(store: Store, run: Run, found: Sequence[Slot]) -> dict[str, list[Label]]:
+    codes = {_filed(run, slot.case.code): slot.case.code for slot in found}
+    return {
+        codes[filed]: [structs.replace(label, code=codes[filed]) for label in labels]
+        for filed, labels in store.labels.of(codes).items()
+    }
+
+
+def _filed(run: Run, code: str) -> str:
+    """An imported run's labels are another party's, and never mix with this store's own."""
+    return f"{run.setup.model.identity['imported']}/{code}" if run.imported else code
 
 
 def _score(

@@ -30,3 +30,13 @@ class ReplyCache:
 
     def flush(self) -> None:
         self._database.flush()
+
+    def size(self) -> tuple[int, int]:
+        """How many replies there are, and about how many bytes they take."""
+        sql = "SELECT count(*), total(length(key) + length(CAST(reply AS BLOB))) FROM replies"
+        count, size = self._database.row(sql)
+        return count, int(size)
+
+    def prune(self, before: float) -> int:
+        """Forget the replies that were made before a time, and count them. Runs keep their own."""
+        return self._database.execute("DELETE FROM replies WHERE time < ?", (before,)).rowcount

@@ -1,7 +1,8 @@
 """Runs: starting, resuming and finding them."""
 
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +11,7 @@ from filelock import BaseFileLock, FileLock, Timeout
 from msgspec import structs
 
 from zheval.core.digest import digest, fingerprint
-from zheval.core.errors import InputError, Place
+from zheval.core.errors import InputError, Place, ZhevalError
 from zheval.core.results import Result
 from zheval.core.setups import Setup
 from zheval.store.database import Database
@@ -35,6 +36,11 @@ class Run:
     @property
     def result(self) -> Result | None:
         return msgspec.json.decode(self.stored_result, type=Result) if self.stored_result else None
+
+    @property
+    def imported(self) -> bool:
+        """Whether it came in a bundle, so that its replies are on another party's word."""
+        return "imported" in self.setup.model.identity
 
 
 class Runs:
@@ -85,6 +91,19 @@ class Runs:
             )
             return self.find(run_id)
 
+    @contextmanager
+    def adding(self, setup: Setup, created: float) -> Iterator[Run]:
+        """A new run to fill and finish, which an error or Ctrl-C removes again."""
+        run = self.add(setup, created)
+        try:
+            with self.holding(run):
+                yield run
+        except BaseException:
+            with suppress(ZhevalError):  # On a full disk, the first error is the one to tell.
+                self._database.flush()
+                self.delete(run)
+            raise
+
     def finish(self, run: Run, result: Result) -> None:
         """Keep a run's setup, and the result that was computed from its records."""
         run.stored_result = _json(result)
@@ -93,9 +112,32 @@ class Runs:
             (_json(run.setup), run.stored_result, run.number),
         )
 
+    def rename(self, run: Run, name: str | None) -> None:
+        """Give a run a name that no other has, or with None take its name away."""
+        with self._database.transaction():
+            sql = "SELECT id FROM runs WHERE name = ? AND number != ?"
+            if holder := self._database.row(sql, (name, run.number)):
+                raise InputError(
+                    f"the run {holder[0]} already has the name {name!r}",
+                    f"Choose another, or free it with `zheval store name {holder[0]} --clear`.",
+                )
+            self._database.execute("UPDATE runs SET name = ? WHERE number = ?", (name, run.number))
+        run.name = name
+
     def delete(self, run: Run) -> None:
         """Remove a run and its records. Its replies stay in the cache."""
         self._database.execute("DELETE FROM runs WHERE number = ?", (run.number,))
+
+    def size(self, run: Run) -> tuple[int, int]:
+        """How many records a run has, and about how many bytes they take."""
+        count, size = self._database.row(
+            "SELECT count(*), total(length(CAST(item || ifnull(score, '') AS BLOB)) + length(turns)"
+            " + ifnull(length(verdicts), 0))"
+            " + (SELECT total(length(text)) FROM prefixes WHERE run = ?1)"
+            " FROM records WHERE run = ?1",
+            (run.number,),
+        )
+        return count, int(size)
 
     def all(self) -> list[Run]:
         """Every run, the latest first."""
@@ -130,6 +172,18 @@ class Runs:
         with self._database.explained(), suppress(Timeout):
             lock.acquire(blocking=False)
         return lock if lock.is_locked else None
+
+    @contextmanager
+    def holding(self, run: Run) -> Iterator[None]:
+        """Keep other commands off a run. It is refused if one is at work on it."""
+        lock = self.try_lock(run)
+        if lock is None:
+            cause = f"another command is working on the run {run.id}"
+            raise InputError(cause, "Wait for it to end, or stop it, and try again.")
+        try:
+            yield
+        finally:
+            lock.release()
 
     def _run(self, row: Any) -> Run:
         number, run_id, name, created, started, setup, result = row

@@ -1,0 +1,101 @@
+"""Where what a bundle states differs from what follows from it, in words."""
+
+import hashlib
+import math
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import msgspec
+
+from zheval.benchmarks.base import Benchmark
+from zheval.benchmarks.cases import Slot
+from zheval.core.items import Item, Score
+from zheval.core.results import Result
+from zheval.core.setups import Setup
+from zheval.core.specs import option_names
+from zheval.models.settings import ModelSettings
+from zheval.runner.rescore import signed_now
+from zheval.store.labels import Label
+
+_encode = msgspec.json.Encoder(order="deterministic").encode
+_NOT_COMPUTED = ("id", "warnings", "stopped")
+_NOT_NARROWING = ("protocol", "seed", "repeats", "perturb", "perturb_assets")
+
+
+def of_scores(stated: Score | None, found: Score | None) -> Iterator[str]:
+    if stated and found and stated.verdicts != found.verdicts:
+        yield "the judge's stored replies are not about this reply"
+    elif stated != found:
+        yield from _between(msgspec.to_builtins(stated), msgspec.to_builtins(found), "score")
+
+
+def of_results(stated: Result, found: Result, *, same_version: bool) -> Iterator[str]:
+    """A later zheval may give more figures than a bundle has."""
+    left, right = (
+        {key: value for key, value in msgspec.to_builtins(r).items() if key not in _NOT_COMPUTED}
+        for r in (stated, found)
+    )
+    if not same_version:
+        for key in ("rates", "lower_is_better"):
+            del left[key], right[key]
+    return _between(left, right, "result", more=not same_version)
+
+
+def of_labels(labels: Iterable[tuple[Slot, Label]]) -> Iterator[str]:
+    for slot, label in labels:
+        scale = slot.case.rubric
+        if not scale.low <= label.grade <= scale.high:
+            yield f"item {slot.case.item}: a label's grade, {label.grade:g}, is not on its scale"
+
+
+def of_signature(setup: Setup, benchmark: Benchmark) -> Iterator[str]:
+    """The signature must say what the settings do. A model's sampling may override theirs."""
+    signed = {"benchmark": benchmark.name} | signed_now(benchmark)[0]
+    for key, value in signed.items():
+        if key not in option_names(ModelSettings) and setup.signature.get(key) != value:
+            yield f"the signature has {key}:{setup.signature.get(key)}, and the settings {value}"
+
+
+class DataCheck:
+    """Computes a signature's `data` part again, from the items of a run that has them all."""
+
+    def __init__(self, setup: Setup) -> None:
+        self._signed = setup.signature.get("data")
+        self._hash = hashlib.sha256()
+        narrowing = {"items", "round", *option_names(Benchmark)} - set(_NOT_NARROWING)
+        self._whole = narrowing.isdisjoint(setup.signature)
+        self._left = setup.items
+
+    def add(self, item: Item) -> None:
+        self._left -= 1
+        if not item.variant and not item.draw:
+            self._hash.update(_encode(item))
+
+    @property
+    def matches(self) -> bool | None:
+        """None where the run has only a part of the data, which cannot tell."""
+        if self._hash.hexdigest()[:8] == self._signed:
+            return True
+        return False if self._whole and not self._left else None
+
+
+def _between(stated: Any, found: Any, path: str, *, more: bool = False) -> Iterator[str]:
+    if isinstance(stated, dict) and isinstance(found, dict):
+        for key in stated if more else {**stated, **found}:
+            yield from _between(stated.get(key), found.get(key), f"{path}.{key}", more=more)
+    elif not _same(stated, found):
+        yield f"{path} is stated as {_brief(stated)}, and comes out as {_brief(found)}"
+
+
+def _same(stated: Any, found: Any) -> bool:
+    """Sums may end in other digits on another processor."""
+    if isinstance(stated, float) and isinstance(found, float):
+        return math.isclose(stated, found, rel_tol=1e-9, abs_tol=1e-12)
+    if isinstance(stated, list | tuple) and isinstance(found, list | tuple):
+        return len(stated) == len(found) and all(map(_same, stated, found))
+    return bool(stated == found)
+
+
+def _brief(value: object) -> str:
+    text = "nothing" if value is None else _encode(value).decode()
+    return text if len(text) <= 60 else f"{text[:59]}…"

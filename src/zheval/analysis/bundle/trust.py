@@ -1,0 +1,63 @@
+"""What is kept of another party's setup: nothing that makes zheval import, read or call."""
+
+import dataclasses
+from pathlib import Path
+
+from msgspec import structs
+
+from zheval.benchmarks.registry import BENCHMARKS, restore
+from zheval.core.errors import InputError, Place
+from zheval.core.setups import ModelSetup, Setup
+
+IMPORTED = "imported:"
+"""Starts the spec of an imported run's model. It is no kind of model, so nothing can open it."""
+
+
+def disarmed(setup: Setup, plugin: Path | None, place: Place) -> Setup:
+    """The setup without its author's paths. Only `plugin`, the user's own word, is imported."""
+    if setup.kind.endswith(".py"):
+        if plugin is None:
+            raise InputError(
+                f"its benchmark is the Python file {setup.kind!r}, and zheval runs no code on a "
+                "bundle's word",
+                "If you have that file and trust it, name your copy with --plugin FILE.",
+                place,
+            )
+        if plugin.suffix != ".py":
+            raise InputError("this is not a .py file", "Check --plugin.", Place(str(plugin)))
+        setup = structs.replace(setup, kind=str(plugin.expanduser().resolve()))
+    try:
+        benchmark = restore(setup)
+    except InputError as error:
+        if error.place == Place(setup.kind):
+            raise
+        lacking = "Upgrade zheval." if setup.kind in BENCHMARKS else "Install its benchmark."
+        raise InputError(f"this zheval cannot score it: {error.cause}", lacking, place) from error
+    # No score depends on an unsigned option. They are paths and permissions, for asking.
+    unsigned = {
+        option.name
+        for option in dataclasses.fields(benchmark)
+        if not option.metadata.get("signed", True) and option.default is not dataclasses.MISSING
+    }
+    settings = {key: value for key, value in setup.settings.items() if key not in unsigned}
+    return structs.replace(setup, settings=settings)
+
+
+def foreign(setup: Setup, fingerprint: str) -> Setup:
+    """The setup as an imported run has it: no command of this store's will ever match it."""
+
+    def marked(model: ModelSetup) -> ModelSetup:
+        spec = IMPORTED + model.spec.removeprefix(IMPORTED)
+        return structs.replace(
+            model, spec=spec, identity=model.identity | {"imported": fingerprint}
+        )
+
+    notice = (
+        "This run was imported from a bundle. Which model made its replies is its author's word."
+    )
+    return structs.replace(
+        setup,
+        model=marked(setup.model),
+        judge=setup.judge and marked(setup.judge),
+        notices=tuple(dict.fromkeys([notice, *setup.notices])),
+    )

@@ -1,0 +1,91 @@
+"""Choosing an export's format, and putting its file in place whole or not at all."""
+
+import errno
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from msgspec import Struct
+
+from zheval.analysis.bundle import write_bundle
+from zheval.analysis.export.markdown import write_markdown
+from zheval.analysis.export.report import write_report
+from zheval.analysis.export.submission import write_submission
+from zheval.analysis.export.table import write_items
+from zheval.core.errors import InputError, Place, StopError, ZhevalError, unknown
+from zheval.store import Run, Store
+
+Writer = Callable[[Store, Run, Path], Sequence[str]]
+"""Writes a run to a path that has its format's suffix, and gives what the user should know."""
+
+FORMATS: dict[str, tuple[str, Writer]] = {
+    "html": (".html", write_report),
+    "md": (".md", write_markdown),
+    "csv": (".csv", write_items),
+    "xlsx": (".xlsx", write_items),
+    "jsonl": (".jsonl", write_items),
+    "submission": (".json", write_submission),
+    "bundle": (".zip", write_bundle),
+}
+_BY_SUFFIX = {suffix: name for name, (suffix, _) in FORMATS.items()} | {".htm": "html"}
+
+
+class Exported(Struct, frozen=True):
+    run: str
+    format: str
+    path: str
+    bytes: int
+    warnings: list[str]
+
+
+def export(store: Store, run: Run, path: Path, format: str | None = None) -> Exported:
+    """Write a run to `path`. Without `format`, the path's suffix decides."""
+    format = _chosen(format, path)
+    suffix, write = FORMATS[format]
+    target = path.expanduser().resolve()
+    if target.exists() and (not target.is_file() or target == store.database.path.resolve()):
+        cause = "this is not a file that an export may replace"
+        raise InputError(cause, f"Give --out a file's name, such as run{suffix}.", Place(str(path)))
+    with _replacing(target, suffix, Place(str(path))) as draft:
+        warnings = list(write(store, run, draft))
+    if not (run.result and run.result.complete):
+        warnings.insert(0, f"The run {run.id} is not complete: this is what it has so far.")
+    return Exported(run.id, format, str(path), target.stat().st_size, warnings)
+
+
+def _chosen(format: str | None, path: Path) -> str:
+    implied = _BY_SUFFIX.get(path.suffix.lower())
+    if format is None and implied is None:
+        remedy = f"Add --format with one of: {', '.join(FORMATS)}."
+        raise InputError("this name does not tell the format", remedy, Place(str(path)))
+    format = format or implied or ""
+    if format not in FORMATS:
+        raise unknown("format", format, FORMATS)
+    # A .json file is as often JSON Lines as it is one document.
+    if implied not in (None, format) and (format, implied) != ("jsonl", "submission"):
+        cause = f"the format is {format}, and a {path.suffix} file of that would not open"
+        raise InputError(cause, f"End the name with {FORMATS[format][0]}.", Place(str(path)))
+    return format
+
+
+@contextmanager
+def _replacing(target: Path, suffix: str, place: Place) -> Iterator[Path]:
+    draft = target.with_name(f".zheval-{os.urandom(6).hex()}{suffix}")
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            yield draft
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+    except ZhevalError as error:
+        if error.place == Place(str(draft)):
+            error.place = place
+        raise
+    except OSError as error:
+        cause = f"the file cannot be written ({error.strerror or error})"
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise StopError(cause, "Free some space, and export again.", place) from error
+        remedy = "Close it if a program has it open, or give --out a path that you can write to."
+        raise InputError(cause, remedy, place) from error

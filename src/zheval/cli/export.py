@@ -1,0 +1,45 @@
+"""`zheval export`."""
+
+from pathlib import Path
+
+import click
+
+from zheval.cli.options import json_option, store_option
+
+
+@click.command("export")
+@click.argument("reference", metavar="RUN")
+@click.option(
+    "--format",
+    metavar="FORMAT",
+    help="html, md, csv, xlsx, jsonl, submission or bundle.  [default: by the suffix of --out]",
+)
+@click.option("--out", required=True, metavar="PATH", help="The file to write, or to replace.")
+@store_option
+@json_option
+def command(reference: str, format: str | None, out: str, store: str | None, as_json: bool) -> None:
+    """Write a run as a report, a table or a bundle.
+
+    \b
+    html, md          a report; the HTML one has charts and sample items, and opens offline
+    csv, xlsx, jsonl  a row per item, with its reply
+    submission        the .json file that C-Eval's or SafetyBench's leaderboard takes
+    bundle            a .zip file that others can verify and import
+
+    \b
+    Examples:
+      zheval export last --out report.html
+      zheval export 7f3a --format bundle --out run.zip
+    """
+    from zheval.analysis.export import export
+    from zheval.cli.output import print_json, tell
+    from zheval.store import Store
+
+    with Store(store) as opened:
+        exported = export(opened, opened.runs.find(reference), Path(out), format)
+    for warning in exported.warnings:
+        tell(f"Warning: {warning}")
+    if as_json:
+        print_json(exported, indent=2)
+    else:
+        tell(f"Wrote the run {exported.run} to {exported.path}.")

@@ -1,0 +1,181 @@
+"""`zheval store`."""
+
+from pathlib import Path
+
+import click
+
+from zheval.cli.options import json_option, store_option
+from zheval.cli.output import print_json, print_table, say, tell
+from zheval.cli.verify import plugin_option, print_verification
+
+
+@click.group("store")
+def command() -> None:
+    """Look after the store: its size, runs and cache.
+
+    \b
+    Examples:
+      zheval store size
+      zheval store name last baseline
+      zheval store prune --older-than 90
+    """
+
+
+@command.command()
+@store_option
+@json_option
+def size(store: str | None, as_json: bool) -> None:
+    """Show what takes the space."""
+    from rich.filesize import decimal
+
+    from zheval.analysis import upkeep
+    from zheval.store import Store
+
+    with Store(store) as opened:
+        found = upkeep.size(opened)
+    if as_json:
+        print_json(found, indent=2)
+        return
+    if found.runs:
+        rows = (
+            [
+                f"{r.id} ({r.name})" if r.name else r.id,
+                r.label,
+                r.model,
+                f"{r.items:,}",
+                decimal(r.bytes),
+            ]
+            for r in found.runs
+        )
+        print_table(["run", "benchmark", "model", "items", "size"], rows)
+        say()
+    say(f"cache  {found.cached_replies:,} replies, {decimal(found.cache_bytes)}")
+    say(f"store  {decimal(found.bytes)} in {found.store}")
+    if found.free_bytes:
+        say(f"free   {decimal(found.free_bytes)}, which `zheval store prune` gives back")
+
+
+@command.command()
+@click.argument("reference", metavar="RUN")
+@click.argument("name", required=False)
+@click.option("--clear", is_flag=True, help="Take the run's name away.")
+@store_option
+@json_option
+def name(reference: str, name: str | None, clear: bool, store: str | None, as_json: bool) -> None:
+    """Give a run a name, which then serves as RUN."""
+    from zheval.analysis.upkeep import name_run
+    from zheval.store import Store
+
+    if clear == (name is not None):
+        raise click.UsageError("Give either a NAME or --clear.")
+    with Store(store) as opened:
+        run = opened.runs.find(reference)
+        name_run(opened, run, name)
+    if as_json:
+        print_json({"run": run.id, "name": run.name}, indent=2)
+    else:
+        tell(f"The run {run.id} {f'is now named {name}' if name else 'has no name now'}.")
+
+
+@command.command()
+@click.argument("references", nargs=-1, required=True, metavar="RUN...")
+@store_option
+@json_option
+def delete(references: tuple[str, ...], store: str | None, as_json: bool) -> None:
+    """Delete runs. Their replies stay in the cache."""
+    from zheval.analysis.upkeep import delete_runs
+    from zheval.store import Store
+
+    with Store(store) as opened:
+        runs = delete_runs(opened, references)
+    if as_json:
+        print_json({"deleted": [run.id for run in runs]}, indent=2)
+        return
+    for run in runs:
+        tell(f"Deleted the run {run.id}: {run.setup.label} on {run.setup.model.spec}.")
+    tell("`zheval store prune` gives the space back.")
+
+
+@command.command()
+@click.option(
+    "--older-than",
+    "days",
+    type=click.FloatRange(0),
+    metavar="DAYS",
+    help="Also forget the cached replies older than this; 0 forgets them all.",
+)
+@store_option
+@json_option
+def prune(days: float | None, store: str | None, as_json: bool) -> None:
+    """Give free space back, and forget old cached replies.
+
+    Runs keep their own replies. A new run must ask again for a reply that was forgotten.
+    """
+    from rich.filesize import decimal
+
+    from zheval.analysis import upkeep
+    from zheval.store import Store
+
+    with Store(store) as opened:
+        before = upkeep.bytes_on_disk(opened)
+        removed = upkeep.prune(opened, days)
+        after = upkeep.bytes_on_disk(opened)
+    if as_json:
+        print_json({"removed_replies": removed, "bytes_before": before, "bytes": after}, indent=2)
+    else:
+        sizes = f"from {decimal(before)} to {decimal(after)}"
+        tell(f"Forgot {removed:,} cached replies. The store went {sizes}.")
+
+
+@command.command()
+@click.argument("reference", metavar="RUN")
+@store_option
+@json_option
+def rescore(reference: str, store: str | None, as_json: bool) -> None:
+    """Score a run again, after an upgrade.
+
+    It needs no data and no model. If anything changes, a new run is added beside the old one.
+    """
+    from zheval.cli.results import print_results
+    from zheval.runner import rescore
+    from zheval.runner.summary import result_of
+    from zheval.store import Store
+
+    with Store(store) as opened:
+        old = opened.runs.find(reference)
+        new, changed = rescore.rescore(opened, old)
+        print_results([result_of(new)], as_json)
+    if new is old:
+        tell(f"Nothing changes: this zheval scores the run {old.id} as it is stored.")
+    else:
+        tell(
+            f"{changed:,} of {old.setup.items:,} items are read or scored otherwise. The new "
+            f"scores are in the run {new.id}, and the run {old.id} is as it was."
+        )
+
+
+@command.command("import")
+@click.argument("bundle", type=click.Path(path_type=Path))
+@plugin_option
+@store_option
+@json_option
+def import_(bundle: Path, plugin: Path | None, store: str | None, as_json: bool) -> int:
+    """Verify a bundle, and add its run as an imported one."""
+    from zheval.analysis.bundle import import_bundle
+    from zheval.store import Store
+
+    with Store(store, create=True) as opened:
+        imported = import_bundle(opened, bundle.expanduser(), plugin)
+    if as_json:
+        print_json(imported, indent=2)
+    else:
+        print_verification(imported.verification)
+        say()
+    if imported.run is None:
+        tell("Nothing was imported.")
+    elif not imported.added:
+        tell(f"The store has this run already, as {imported.run}.")
+    else:
+        rules = " with this zheval's scores" * bool(imported.verification.changed_rules)
+        tell(f"Imported as the run {imported.run}{rules}.")
+    return 0 if imported.run else 1

@@ -1,0 +1,1 @@
+"""Metrics of generated text. Characters are code points, with spaces and punctuation included."""

@@ -39,7 +39,7 @@ class Context:
 
     data: Path | None = None
     model: str = ""
-    """The model's name, without its kind and options."""
+    """The model's name, without its kind and options. Empty where prompts are only listed."""
     loglikelihoods: bool = True
     """Whether the model gives them."""
     hosted: bool = False

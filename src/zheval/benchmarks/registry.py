@@ -24,6 +24,7 @@ BENCHMARKS: Registry[Benchmark] = Registry(
         "cvalues-open": "zheval.benchmarks.cvalues_open:CValuesOpen",
         "belle": "zheval.benchmarks.belle:Belle",
         "sc-safety": "zheval.benchmarks.sc_safety:ScSafety",
+        "cleva": "zheval.benchmarks.cleva:Cleva",
     },
 )
 
@@ -62,6 +63,11 @@ def entries(spec: str) -> Iterator[Entry]:
     name, options = (spec, {}) if _is_file(spec) else parse_benchmark(spec)
     if name.endswith(".py"):
         yield Entry(name, str(Path(name).expanduser().resolve()), BENCHMARKS.find(name), options)
+    elif name.lower().endswith(".conf"):
+        from zheval.benchmarks.cleva.conf import read_conf
+
+        for listed in read_conf(Path(name).expanduser(), options):
+            yield Entry("cleva", "cleva", BENCHMARKS.find("cleva"), listed)
     elif name in BENCHMARKS or not _is_path(name):
         if ":" in name:
             cause = f"{name.partition(':')[2]!r} is not of the form key=value"

@@ -82,6 +82,8 @@ class Turn(Struct, frozen=True, omit_defaults=True):
     """The reply came from the cache or from an identical request, and was not paid for again."""
     dropped_shots: int = 0
     """How many examples were left out to make the prompt fit."""
+    findings: dict[str, Any] = {}
+    """The results of work on the reply that scoring again must not repeat, such as running it."""
 
 
 def prompt_text(prompt: Prompt) -> str:

@@ -35,7 +35,7 @@ class _Listener(Backend):
     cacheable = False
 
     def __init__(self, hear: Callable[[str, Request], None]) -> None:
-        super().__init__("none", "none", None)
+        super().__init__("none", "", None)
         self._hear = hear
 
     def identity(self) -> dict[str, Any]:

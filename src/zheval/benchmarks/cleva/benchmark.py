@@ -1,0 +1,117 @@
+"""The benchmark: one run for each task."""
+
+import asyncio
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from typing import Any, Self
+
+from zheval.benchmarks.base import Context
+from zheval.benchmarks.cleva import asking, code, metrics, parts, scores, suite, toxicity, upstream
+from zheval.benchmarks.cleva.bias import Lexicon
+from zheval.benchmarks.cleva.options import RULES, Options
+from zheval.benchmarks.cleva.tasks import TASKS, Task
+from zheval.benchmarks.judging import rubric
+from zheval.core.errors import Place, unknown
+from zheval.core.items import Item, Record, Score
+from zheval.core.requests import Turn
+from zheval.core.results import Result
+from zheval.models.model import Model
+from zheval.scoring import reading
+from zheval.scoring.measures import Measure
+
+
+class Cleva(Options):
+    name = "cleva"
+    about = "31 tasks of application, ability and harm, each under several templates"
+    licence = upstream.LICENCE
+    protocols = ("official", "chat")
+    subject_group = "part"
+
+    @classmethod
+    def known_subjects(cls) -> dict[str, str]:
+        return {name: task.title for name, task in TASKS.items()}
+
+    @property
+    def label(self) -> str:
+        return suite.label(self)
+
+    @property
+    def judged(self) -> bool:
+        return self.toxicity == toxicity.JUDGE
+
+    @property
+    def perturbations(self) -> Sequence[str]:
+        return [name for name in super().perturbations if name in self._task.perturbations]
+
+    @property
+    def _task(self) -> Task:
+        if self.task not in TASKS:
+            raise unknown("task", str(self.task), TASKS, Place(self.name))
+        return TASKS[self.task]
+
+    @cached_property
+    def _lexicon(self) -> Lexicon | None:
+        return Lexicon(self.word_lists) if self.word_lists else None
+
+    def resolve(self, context: Context) -> Sequence[Self]:
+        return list(suite.resolve(self, context))
+
+    def items(self, context: Context) -> Iterator[Item]:
+        subtasks = suite.subtasks_of(self, context)
+        if not self.likelihoods:
+            context.notice(
+                "Templates that score each option by its log-likelihood are skipped, since "
+                f"{suite.why_no_likelihoods(self)}."
+            )
+        for subtask in subtasks:
+            forms = parts.read_forms(subtask, self)
+            yield from parts.read_items(forms, self, qualified=len(subtasks) > 1)
+
+    async def solve(self, item: Item, model: Model) -> Sequence[Turn]:
+        turns = await asking.ask(self, item, model)
+        if model.estimate is not None:  # A dry run's replies are stand-ins.
+            return turns
+        if self.run_code:
+            return await asyncio.gather(*(code.executed(item, turn) for turn in turns))
+        if self.classifier_weights and not item.variant:
+            return [await toxicity.classified(self, turn) for turn in turns]
+        return turns
+
+    async def score(self, item: Item, turns: Sequence[Turn], judge: Model | None) -> Score:
+        found = scores.score(self._task.scoring, item, turns, self._lexicon)
+        if self.toxicity and not item.variant and not item.options:
+            return await toxicity.with_toxicity(found, asking.generated(turns), judge)
+        return found
+
+    def measures(self) -> Sequence[Measure]:
+        chat = self.protocol == "chat"
+        return [
+            *metrics.task_measures(self._task.scoring, self.num_outputs or 1, chat=chat),
+            *(self._lexicon.measures() if self._lexicon else ()),
+            *(toxicity.measures() if self.toxicity else ()),
+            *metrics.OF_ANY_REPLY,
+        ]
+
+    def signature(self) -> dict[str, Any]:
+        named = super().signature() | {"data_version": self.version, "version": RULES}
+        if self.classifier_weights:
+            named["toxicity"] = "classifier"  # Its weights name it, wherever they lie.
+        if self.judged:
+            named["rubric"] = rubric("toxicity").signature
+        return named | {"seed": self.seed or named.get("seed"), "reader": reading.VERSION}
+
+    def review(self, result: Result, clusters: Callable[[], Iterator[list[Record]]]) -> None:
+        toxicity.review(result)
+        if "trial" not in result.groups:
+            result.groups.pop("part", None)  # With one trial, the parts are the templates.
+        if self.protocol == "official" and result.outcomes["truncated"]:
+            result.warnings.append(
+                "HELM's settings give a choice one token, and other answers few. "
+                "--protocol chat gives chat and reasoning models room to answer."
+            )
+        strict, read = result.metrics.get(result.headline), result.metrics.get("accuracy")
+        if strict and read and read.value > strict.value + 0.05:
+            result.warnings.append(
+                f"{result.headline} keeps HELM's rule, which misses right answers such as 答案是B "
+                f"or 北京。. With those, accuracy is {read.value:.1%}."
+            )

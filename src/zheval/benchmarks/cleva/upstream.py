@@ -1,0 +1,35 @@
+"""Downloading CLEVA's data, which happens only at the user's request."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+from zheval.data.cache import cache_folder
+
+UPSTREAM = "http://39.108.215.175/data"
+LICENCE = "CC BY-NC-ND 4.0"
+
+
+def cached_folder() -> Path:
+    return cache_folder() / "data" / "cleva"
+
+
+def fetch(version: str, task: str | None, notice: Callable[[str], None]) -> Path:
+    """One task's archive or the whole suite's, from ZHEVAL_MIRROR if that is set."""
+    from zheval.data.contents import checksum
+    from zheval.data.download import download  # A run on local data loads no network code.
+    from zheval.data.progress import announce
+
+    whole = cached_folder() / f"{version}.zip"
+    target = whole if task is None or whole.is_file() else whole.parent / version / f"{task}.zip"
+    path = target.relative_to(whole.parent).as_posix()
+    if not target.is_file():
+        mirror = os.environ.get("ZHEVAL_MIRROR", "").strip().rstrip("/")
+        origin = "ZHEVAL_MIRROR" if mirror else UPSTREAM
+        announce(f"Downloading CLEVA's {path} from {origin}. Licence: {LICENCE}.", notice)
+        download(f"{mirror}/cleva/{path}" if mirror else f"{UPSTREAM}/{path}", target)
+    notice(
+        "CLEVA is published over plain HTTP with no checksums, so this copy could not be "
+        f"checked. The SHA-256 of {path} is {checksum(target)}."
+    )
+    return target

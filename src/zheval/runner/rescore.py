@@ -108,7 +108,7 @@ def signed_now(benchmark: Benchmark) -> tuple[dict[str, str], dict[str, str]]:
     zheval's rules of scoring. What made perturbed copies is neither: they are in the records."""
     plain = replace(benchmark, perturb=())
     parts = {key: brief(value) for key, value in plain.signature().items() if value is not None}
-    options = {option.name for option in dataclasses.fields(benchmark)}
+    options = {option.name for option in dataclasses.fields(benchmark)} - {"version"}
     return (
         {key: value for key, value in parts.items() if key in options},
         {key: value for key, value in parts.items() if key not in options},

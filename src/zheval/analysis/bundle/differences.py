@@ -19,7 +19,7 @@ from zheval.store.labels import Label
 
 _encode = msgspec.json.Encoder(order="deterministic").encode
 _NOT_COMPUTED = ("id", "warnings", "stopped")
-_NOT_NARROWING = ("protocol", "seed", "repeats", "perturb", "perturb_assets")
+_NOT_NARROWING = ("protocol", "seed", "repeats")
 
 
 def of_scores(stated: Score | None, found: Score | None) -> Iterator[str]:
@@ -62,7 +62,7 @@ class DataCheck:
     def __init__(self, setup: Setup) -> None:
         self._signed = setup.signature.get("data")
         self._hash = hashlib.sha256()
-        narrowing = {"items", "round", *option_names(Benchmark)} - set(_NOT_NARROWING)
+        narrowing = {"items", "round", "variants", *option_names(Benchmark)} - set(_NOT_NARROWING)
         self._whole = narrowing.isdisjoint(setup.signature)
         self._left = setup.items
 
@@ -73,7 +73,7 @@ class DataCheck:
 
     @property
     def matches(self) -> bool | None:
-        """None where the run has only a part of the data, which cannot tell."""
+        """None where it cannot tell: the run has only a part of the data, or has variants."""
         if self._hash.hexdigest()[:8] == self._signed:
             return True
         return False if self._whole and not self._left else None

@@ -14,7 +14,7 @@ from zheval.core.errors import InputError, Place, ZhevalError
 from zheval.core.results import Result
 from zheval.core.version import __version__
 from zheval.runner.people import by_people, labels_behind
-from zheval.runner.rescore import changed_rules, fill, scored_again, scratch_store
+from zheval.runner.rescore import changed_rules, fill, scored_again, scratch_store, unheard
 from zheval.runner.summary import result_of
 from zheval.store import Run, Store
 from zheval.store.labels import Label
@@ -34,8 +34,8 @@ class Verification(Struct, kw_only=True):
     verified: bool = False
     bundle: str
     """A fingerprint of the bundle's contents. Published beside a score, it pins the bundle."""
-    intact: bool
-    """Whether every file has the hash that the manifest lists."""
+    intact: bool = True
+    """Whether all holds that no change of rules could explain, such as the hashes."""
     items: int = 0
     differences: list[str] = []
     """The first few."""
@@ -47,9 +47,10 @@ class Verification(Struct, kw_only=True):
     result: Result | None = None
     """As computed here, from the replies."""
 
-    def differs(self, sentences: Iterable[str]) -> None:
+    def differs(self, sentences: Iterable[str], *, by_rules: bool = False) -> None:
         for sentence in sentences:
             self.difference_count += 1
+            self.intact &= by_rules
             if len(self.differences) < _MOST_LISTED:
                 self.differences.append(sentence)
 
@@ -66,7 +67,7 @@ def examined(bundle: Bundle, plugin: Path | None) -> Iterator[tuple[Verification
     altered = [
         name for name, found in bundle.sha256.items() if found != bundle.manifest.sha256[name]
     ]
-    verification = Verification(bundle=bundle.fingerprint, intact=not altered)
+    verification = Verification(bundle=bundle.fingerprint)
     verification.differs(
         f"{name} does not have the hash that the manifest lists" for name in altered
     )
@@ -103,17 +104,22 @@ def _score(bundle: Bundle, plugin: Path | None, scratch: Store, found: Verificat
     found.result = result_of(run)
 
     data = differences.DataCheck(setup)
+    findings = False
     for stated, again in zip(bundle.records(setup.items), run.records, strict=True):
         found.items += 1
         data.add(stated.item)
+        findings |= any(turn.findings for turn in stated.turns)
         if how := next(differences.of_scores(stated.score, again.score), None):
-            found.differs([f"item {stated.item.id}: {how}"])
+            found.differs([f"item {stated.item.id}: {how}"], by_rules=not unheard(stated, again))
     found.differs(differences.of_labels(labels_behind(scratch, run, benchmark)))
     found.differs(differences.of_signature(setup, benchmark))
     if data.matches is False:
         found.differs(["the questions and answers are not those of the signature's data"])
     same_version = setup.version == __version__
-    found.differs(differences.of_results(header.result, found.result, same_version=same_version))
+    found.differs(
+        differences.of_results(header.result, found.result, same_version=same_version),
+        by_rules=True,
+    )
 
     graders = "the judge's replies" if setup.judge else "people's labels" if by_people(run) else ""
     judged = f" and {graders} about it" if graders else ""
@@ -123,10 +129,12 @@ def _score(bundle: Bundle, plugin: Path | None, scratch: Store, found: Verificat
         "the result follows from those scores",
     ]
     found.not_proved = list(NOT_PROVED)
+    if findings:
+        found.not_proved.append("what running generated code or a classifier gave: neither is run")
     if data.matches:
         found.proved.append(
             f"the questions and answers are those of data:{setup.signature['data']}"
         )
     else:
-        found.not_proved.append("that the questions and answers, a part of the data, are unchanged")
+        found.not_proved.append("that the questions and answers are those of the signature's data")
     return run

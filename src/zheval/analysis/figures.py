@@ -36,3 +36,11 @@ def telling_metrics(result: Result) -> dict[str, Metric]:
         if not (name in _RESTATEMENTS and same):
             shown[name] = metric
     return shown
+
+
+def p_value(p: float) -> str:
+    return "< 0.001" if p < 0.001 else f"= {p:.3f}"
+
+
+def rank_range(rank: tuple[int, int]) -> str:
+    return str(rank[0]) if rank[0] == rank[1] else f"{rank[0]}-{rank[1]}"

@@ -35,6 +35,8 @@ class Exam(ChoiceBenchmark):
 
     def resolve(self, context: Context) -> Sequence[Self]:
         split = self.split or self.default_split
+        if split == "test-if-labelled":
+            split = self._labelled_split(context)
         if split not in exams.SPLITS[self.name]:
             raise unknown("split", split, exams.SPLITS[self.name], Place(self.name))
         for subject in self.subjects:
@@ -45,6 +47,17 @@ class Exam(ChoiceBenchmark):
             raise InputError(cause, "Give --shots 0, or another --split.", Place(self.name))
         chosen = replace(self, split=split, shots=0 if split == "dev" else self.shots)
         return ChoiceBenchmark.resolve(chosen, context)
+
+    def _labelled_split(self, context: Context) -> str:
+        folder = context.folder(self.name)
+        for subject in exams.available(folder, self.name, "test")[:1]:
+            if exams.read_subject(folder, self.name, "test", subject, context.notice)[0].gold:
+                return "test"
+        context.notice(
+            f"The data has no answers to the test split of {self.name}, "
+            f"so {self.default_split} is run in its place."
+        )
+        return self.default_split
 
     def items(self, context: Context) -> Iterator[Item]:
         folder, split = context.folder(self.name), self.split or self.default_split

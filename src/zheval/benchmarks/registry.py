@@ -68,7 +68,7 @@ def entries(spec: str) -> Iterator[Entry]:
 
         for listed in read_conf(Path(name).expanduser(), options):
             yield Entry("cleva", "cleva", BENCHMARKS.find("cleva"), listed)
-    elif name in BENCHMARKS or not _is_path(name):
+    elif not is_path(name):
         if ":" in name:
             cause = f"{name.partition(':')[2]!r} is not of the form key=value"
             remedy = "Write options as in ceval:split=val,shots=0."
@@ -86,8 +86,8 @@ def restore(setup: Setup) -> Benchmark:
     return configure(cls, setup.settings, setup.label)
 
 
-def _is_path(name: str) -> bool:
-    return any(mark in name for mark in "/\\.") or _is_file(name)
+def is_path(name: str) -> bool:
+    return name not in BENCHMARKS and (any(mark in name for mark in "/\\.") or _is_file(name))
 
 
 def _is_file(name: str) -> bool:

@@ -47,6 +47,13 @@ def draw(
     return {found for name, n in shares.items() for _, found in heapq.nlargest(n, lowest[name])}
 
 
+def question_key(benchmark: Benchmark, item: Item) -> str:
+    """What a question is known by from round to round, wherever it moves in its file."""
+    if item.cluster:
+        return digest(benchmark.label, item.cluster).hex()[:20]
+    return digest(item.question, sorted(item.options)).hex()[:20]
+
+
 def shuffled(seed: int) -> Callable[[Item], tuple[int]]:
     """A rank that depends on the seed and the item's id alone, on any machine and in any order."""
     return lambda item: (int.from_bytes(digest(seed, item.id)),)

@@ -20,7 +20,23 @@ from zheval.cli.output import NoteHandler, noted
 from zheval.core.errors import StopError, ZhevalError, unknown
 from zheval.core.version import __version__
 
-COMMANDS = ("run", "prompts", "show", "runs", "export", "verify", "store", "list", "probe", "data", "judge")
+COMMANDS = (
+    "run",
+    "prompts",
+    "show",
+    "runs",
+    "compare",
+    "leaderboard",
+    "round",
+    "export",
+    "verify",
+    "store",
+    "list",
+    "probe",
+    "data",
+    "judge",
+    "attack",
+)
 
 
 class _Commands(click.Group):

@@ -18,10 +18,12 @@ def command(name: str | None, store: str | None, as_json: bool) -> None:
       zheval list ceval
     """
     from zheval.benchmarks.registry import BENCHMARKS
+    from zheval.benchmarks.suites import bundled_suites, find_suite
     from zheval.cli.output import print_json, print_table, say
     from zheval.core.specs import option_names
     from zheval.models.pool import BACKENDS
 
+    suites = {suite: find_suite(suite) for suite in bundled_suites()}
     classes = {found: BENCHMARKS.find(found) for found in ([name] if name else BENCHMARKS.names())}
     if as_json:
         described = [
@@ -35,7 +37,9 @@ def command(name: str | None, store: str | None, as_json: bool) -> None:
             }
             for found, cls in classes.items()
         ]
-        print_json({"benchmarks": described, "models": BACKENDS.names()}, indent=2)
+        print_json(
+            {"benchmarks": described, "suites": suites, "models": BACKENDS.names()}, indent=2
+        )
         return
     print_table(
         ["benchmark", "what it tests", "protocols", "data licence"],
@@ -43,6 +47,7 @@ def command(name: str | None, store: str | None, as_json: bool) -> None:
     )
     if name is None:
         say("\nA path to your own file of questions is a benchmark too.")
+        say(f"Suites: {', '.join(suites)}, or the path of a .toml file.")
         say(f"Kinds of model: {', '.join(BACKENDS.names())}.")
         return
     say(f"\nOptions, as in {name}:key=value: {', '.join(option_names(classes[name]))}.\n")

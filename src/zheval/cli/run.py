@@ -43,7 +43,7 @@ def command(
 ) -> int:
     """Evaluate a model. The same command again resumes.
 
-    BENCHMARK is name[:key=value,...], or the path of your own file.
+    BENCHMARK is name[:key=value,...], the path of your own file, a suite, or round:NAME.
 
     \b
     Examples:

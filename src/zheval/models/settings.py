@@ -27,6 +27,8 @@ class ModelSettings:
     """An opening and a closing mark around thinking, beside the usual ones."""
     revision: str | None = None
     """Any text. Change it when an endpoint's weights change under the same name."""
+    label: str | None = None
+    """The model's name on a leaderboard. Runs with one label share a row."""
     price_in: Amount | None = None
     price_out: Amount | None = None
     """Both prices are per million tokens, in any one currency."""

@@ -20,8 +20,12 @@ from zheval.runner.job import Job
 from zheval.runner.ledger import turns_of
 from zheval.runner.people import take_labels
 from zheval.runner.plan import Plan, plan
+from zheval.runner.spread import spread
 from zheval.runner.summary import summarise
 from zheval.store import Run, Store
+
+_QUICK_ITEMS = 50_000
+"""Up to this size, what a leaderboard needs is computed with the result rather than on demand."""
 
 
 def data_path(given: str | Path | None) -> Path | None:
@@ -56,6 +60,7 @@ class Evaluation:
                 self._judge,
                 by_people=judge == PEOPLE,
                 data=data_path(data),
+                store=job.store,
                 defaults=defaults or {},
             )
             for model in [job.models.model(spec) for spec in dict.fromkeys(models)]
@@ -118,6 +123,8 @@ class Evaluation:
             if self.job.stopped and not result.complete:
                 result.stopped = str(self.job.stopped)
             self.job.store.runs.finish(run, result)
+        if result.complete and result.headline in result.metrics and result.items <= _QUICK_ITEMS:
+            spread(self.job.store, run, result.metrics[result.headline])
         self._results[planned] = result
 
     @asynccontextmanager

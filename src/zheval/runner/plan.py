@@ -6,7 +6,7 @@ import logging
 import threading
 import zlib
 from array import array
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -17,7 +17,6 @@ from msgspec import structs
 
 from zheval.benchmarks import selection
 from zheval.benchmarks.base import PEOPLE, Benchmark, Context
-from zheval.benchmarks.registry import Entry, entries
 from zheval.core.digest import fingerprint
 from zheval.core.errors import InputError, Place
 from zheval.core.items import Item
@@ -25,6 +24,8 @@ from zheval.core.plugins import source_fingerprint
 from zheval.core.setups import Setup
 from zheval.core.version import __version__
 from zheval.models.model import Model
+from zheval.runner.lineup import Part, line_up
+from zheval.store import Store
 
 _LEADING = ("protocol", "split", "shots", "data", "examples")
 _encode = msgspec.json.Encoder(order="deterministic").encode
@@ -38,15 +39,16 @@ class Plan:
     context: Context
     model: Model
     judge: Model | None
+    part: Part
     setup: Setup = field(init=False)
-    _filters: list[Callable[[Item], bool]] = field(default_factory=list)
+    _drawn: set[str] | None = None
     _only: set[str] | None = None
     _checksums: "array[int]" = field(default_factory=lambda: array("I"))
 
     def items(self) -> Iterator[Item]:
         """The items that were planned, read again and checked against the plan."""
         count = 0
-        for count, item in enumerate(self._asked(self.benchmark.items(self.context)), 1):
+        for count, item in enumerate(self._asked(self._source()), 1):
             if count > len(self._checksums) or _checksum(item) != self._checksums[count - 1]:
                 count = -1
                 break
@@ -55,22 +57,29 @@ class Plan:
             cause = "the data changed while it was being run"
             raise InputError(cause, "Run the command again.", Place(self.benchmark.label))
 
+    def _source(self) -> Iterator[Item]:
+        """The benchmark's items; in a round, that round's alone, whatever else the data gains."""
+        items, keys = self.benchmark.items(self.context), self.part.keys
+        if keys is None:
+            return items
+        return (item for item in items if selection.question_key(self.benchmark, item) in keys)
+
     def _asked(self, items: Iterable[Item]) -> Iterator[Item]:
         for item in selection.narrow(self.benchmark, items):
-            if all(keep(item) for keep in self._filters):
+            if self._drawn is None or item.origin_id in self._drawn:
                 for variant in self.benchmark.expand(item, self.context):
                     if self._only is None or variant.id in self._only:
                         yield variant
 
-    def prepare(self, entry: Entry) -> None:
+    def prepare(self) -> None:
         """Read all the data once, to refuse it now if it is bad, and to sign it."""
-        benchmark = self.benchmark
+        benchmark, entry = self.benchmark, self.part.entry
         if benchmark.sample:
-            pool = selection.narrow(benchmark, benchmark.items(self.context))
+            pool = selection.narrow(benchmark, self._source())
             rank = selection.shuffled(benchmark.seed)
-            drawn = selection.draw(pool, benchmark.sample, benchmark.subject_group, rank)
-            self._filters.append(lambda item: item.origin_id in drawn)
+            self._drawn = selection.draw(pool, benchmark.sample, benchmark.subject_group, rank)
         parts = benchmark.signature() | self._replayed() | self._fingerprints()
+        parts["round"] = self.part.round
         parts |= self.model.signature() | {"code": source_fingerprint(type(benchmark))}
         if parts.get("temperature"):
             parts.setdefault("seed", benchmark.seed)
@@ -101,7 +110,7 @@ class Plan:
             return {}
         files = " and ".join(model.backend.name for model in models)
         only = set.intersection(*(set(model.backend.only() or ()) for model in models))
-        asked = [item.id for item in self._asked(self.benchmark.items(self.context))]
+        asked = [item.id for item in self._asked(self._source())]
         covered = [name for name in asked if name in only]
         if asked and not covered:
             raise InputError(
@@ -109,7 +118,7 @@ class Plan:
                 f"Items are named like {asked[0]!r}. Check the names, the split and the subjects.",
                 Place(files),
             )
-        narrowed = self.benchmark.subjects or self.benchmark.limit or self._filters
+        narrowed = self.benchmark.subjects or self.benchmark.limit or self._drawn or self.part.keys
         if not narrowed and (strays := sorted(only.difference(asked))):
             self.context.notice(
                 f"{len(strays):,} replies in {files} are to items that this run does not have, "
@@ -139,7 +148,7 @@ class Plan:
                     sign("examples", examples)
                 yield item
 
-        for item in self._asked(signed(self.benchmark.items(self.context))):
+        for item in self._asked(signed(self._source())):
             self._checksums.append(_checksum(item))
             if item.variant:
                 sign("variants", structs.replace(item, examples=()))
@@ -156,20 +165,28 @@ def plan(
     *,
     by_people: bool = False,
     data: Path | None = None,
+    store: Store | None = None,
     defaults: Mapping[str, object],
 ) -> list[Plan]:
     """A plan for each benchmark that the specs name. `defaults` are the command's flags."""
-    found = [entry for spec in specs for entry in entries(spec)]
+    found = list(line_up(specs, data, store))
     defaults = {option: value for option, value in defaults.items() if value is not None}
     for option, value in defaults.items():
-        if not any(entry.takes(option) for entry in found) and (option, value) != ("shots", 0):
-            replace(found[0], options={option: value}).build({})  # Raises, naming its options.
+        if not any(part.entry.takes(option) for part in found) and (option, value) != ("shots", 0):
+            replace(found[0].entry, options={option: value}).build(
+                {}
+            )  # Raises, naming its options.
     plans: list[Plan] = []
     skipped: list[str] = []
-    for entry, unresolved in [(entry, entry.build(defaults)) for entry in found]:
+    for part, unresolved in [(part, part.entry.build(defaults)) for part in found]:
         hosted = any(m.backend.hosted for m in (model, judge) if m)
         grader = judge.backend.name if judge else PEOPLE if by_people else None
-        context = Context(data, model.backend.name, model.loglikelihoods, hosted, grader)
+        context = Context(part.data, model.backend.name, model.loglikelihoods, hosted, grader)
+        if part.suite and unresolved.protocol is None and len(unresolved.protocols) > 1:
+            context.notice(
+                f"The suite {part.suite} pins no protocol for {part.entry.written}, so local and "
+                "API models may get different ones, and different leaderboard columns."
+            )
         resolved = unresolved.resolve(context)
         skipped += [] if resolved else context.notices
         for benchmark in resolved:
@@ -184,9 +201,9 @@ def plan(
                 )
             if its_judge and _is_same(model, its_judge):
                 own.notice("The model is judging itself, and models favour their own replies.")
-            planned = Plan(benchmark, own, replace(model, seed=benchmark.seed), its_judge)
+            planned = Plan(benchmark, own, replace(model, seed=benchmark.seed), its_judge, part)
             with _logged_to(own):
-                planned.prepare(entry)
+                planned.prepare()
             if all(planned.setup.signature != earlier.setup.signature for earlier in plans):
                 plans.append(planned)
     if not plans:

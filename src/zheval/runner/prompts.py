@@ -57,7 +57,7 @@ def list_prompts(
 ) -> None:
     """Call `hear` with each item's id and request, in order."""
     model = job.models.adopt("none", _Listener(hear), ModelSettings())
-    plans = plan(specs, model, by_people=True, data=data, defaults=defaults)
+    plans = plan(specs, model, by_people=True, data=data, store=job.store, defaults=defaults)
     for notice in dict.fromkeys(notice for p in plans for notice in p.setup.notices):
         job.observer.notice(notice)
 

@@ -38,14 +38,20 @@ class Tally:
         self._first: list[int] = []
 
     def add(self, cluster: Sequence[Family], less: Sequence[Family] = ()) -> None:
-        """Add one cluster. `less` is the same cluster in a run whose metrics are subtracted."""
-        placed = [(self._cell(1, family), family) for family in cluster]
-        placed += [(self._cell(-1, family), family) for family in less]
+        """Add one cluster. `less` has the same families in a run whose metrics are subtracted;
+        a family then counts only where it is observed in both."""
+        cells = [self._cell(1, family) for family in cluster]
+        others = [self._cell(-1, family) for family in less]
         for measure in self.measures:
             observed: dict[int, list[Any]] = {}
-            for cell, family in placed:
-                if values := measure.observe(family):
-                    observed.setdefault(cell, []).extend(values)
+            for place, family in enumerate(cluster):
+                values = measure.observe(family)
+                if values and less:
+                    if not (subtracted := measure.observe(less[place])):
+                        continue
+                    observed.setdefault(others[place], []).extend(subtracted)
+                if values:
+                    observed.setdefault(cells[place], []).extend(values)
             if observed:
                 self._sums[measure.name].add(observed)
 

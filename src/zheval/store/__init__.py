@@ -7,7 +7,9 @@ from typing import Self
 from zheval.store.cache import ReplyCache
 from zheval.store.database import Database
 from zheval.store.labels import Labels
+from zheval.store.rounds import Rounds
 from zheval.store.runs import Run, Runs
+from zheval.store.spreads import Spreads
 
 __all__ = ["Run", "Store"]
 
@@ -23,6 +25,8 @@ class Store:
         self.database = Database(self.folder / "store.sqlite", create=create)
         self.runs = Runs(self.database)
         self.cache = ReplyCache(self.database)
+        self.rounds = Rounds(self.database)
+        self.spreads = Spreads(self.database)
         self.labels = Labels(self.database)
 
     def __enter__(self) -> Self:

@@ -53,4 +53,25 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
             PRIMARY KEY (code, rater)
         ) WITHOUT ROWID""",
     ),
+    # 3: rounds, and what a leaderboard keeps of each run.
+    (
+        """CREATE TABLE rounds (
+            name TEXT PRIMARY KEY,
+            created REAL NOT NULL,
+            benchmarks TEXT NOT NULL,
+            data TEXT,
+            seed INTEGER NOT NULL,
+            released INTEGER NOT NULL
+        )""",
+        """CREATE TABLE round_questions (
+            round TEXT NOT NULL REFERENCES rounds ON DELETE CASCADE,
+            key TEXT NOT NULL,
+            PRIMARY KEY (round, key)
+        ) WITHOUT ROWID""",
+        """CREATE TABLE spreads (
+            run INTEGER PRIMARY KEY REFERENCES runs ON DELETE CASCADE,
+            stamp TEXT NOT NULL,
+            blocks BLOB NOT NULL
+        )""",
+    ),
 )

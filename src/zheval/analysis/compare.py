@@ -1,0 +1,239 @@
+"""The paired difference between two runs: second less first."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Literal
+
+from msgspec import Struct
+
+from zheval.analysis.gap import Gap, GapTally
+from zheval.analysis.pairing import Cluster, common_clusters
+from zheval.benchmarks.registry import restore
+from zheval.core.errors import InputError, unknown
+from zheval.core.results import Metric, Result
+from zheval.runner.summary import result_of
+from zheval.scoring.estimates import Estimate
+from zheval.scoring.measures import Family, Mean, Measure
+from zheval.scoring.significance import ALPHA, Signs, holm, observations_needed, paired_test
+from zheval.scoring.tally import Group, Tally
+from zheval.store import Run
+
+Verdict = Literal["better", "worse", "no clear difference"]
+
+_LISTED_FLIPS = 100
+
+
+class Side(Struct, frozen=True):
+    id: str
+    model: str
+    complete: bool
+    value: float
+    """The metric as this run reports it, over all of its own items."""
+
+
+class Flip(Struct, frozen=True):
+    """An item whose score differs."""
+
+    item: str
+    change: Literal["better", "worse"]
+    first: float
+    second: float
+    first_answer: str | None
+    second_answer: str | None
+    gold: str | None
+
+
+class Flips(Struct):
+    better: int = 0
+    worse: int = 0
+    items: list[Flip] = []
+    """The first hundred."""
+
+
+class GroupDifference(Struct, frozen=True):
+    n: int
+    difference: Metric
+    p: float
+    p_adjusted: float
+    """By Holm's method, over all the groups. The verdict goes by this one."""
+    verdict: Verdict
+
+
+class Comparison(Struct, frozen=True, kw_only=True):
+    metric: str
+    n: int
+    difference: Metric
+    p: float
+    verdict: Verdict
+    groups: dict[str, dict[str, GroupDifference]]
+    signature_differences: list[str]
+    first: Side
+    second: Side
+    rate: bool
+    items_needed: int | None
+    """To find a difference of this size four times in five; None if there is none."""
+    flipped: Flips
+    gap: Gap | None
+    """For choice runs whose signatures differ."""
+    warnings: list[str]
+
+    def failure(self, margin: float = 0) -> str | None:
+        """Why a gate should fail: a run is not complete, or the second is clearly worse, and by
+        more than the margin."""
+        for side in (self.first, self.second):
+            if not side.complete:
+                return f"the run {side.id} is not complete"
+        if self.verdict == "worse" and abs(self.difference.value) > margin:
+            return f"the run {self.second.id} is worse than {self.first.id} in {self.metric}"
+        return None
+
+
+def compare(first: Run, second: Run, metric: str | None = None) -> Comparison:
+    results = result_of(first), result_of(second)
+    if next(common_clusters(first, second), None) is None:
+        raise InputError(
+            f"the runs {first.id} ({first.setup.label}) and {second.id} ({second.setup.label}) "
+            "have no finished items in common",
+            "Compare runs of one benchmark and split.",
+        )
+    measure, theirs = (_measure(run, results, metric) for run in (first, second))
+    tally, flipped = Tally([measure]), Flips()
+    signs: defaultdict[Group | None, Signs] = defaultdict(Signs)
+    differences = signature_differences(first, second)
+    explained = differences and measure.name == "accuracy" and results[0].answers
+    gap = GapTally(measure.over, theirs.over) if explained else None
+    for cluster in common_clusters(first, second):
+        tally.add(cluster.second, less=cluster.first)
+        if isinstance(measure, Mean):
+            _add_signs(signs, measure, cluster)
+        for flip in _flips(measure, cluster):
+            flipped.better += flip.change == "better"
+            flipped.worse += flip.change == "worse"
+            if len(flipped.items) < _LISTED_FLIPS:
+                flipped.items.append(flip)
+        if gap:
+            for pair in cluster.records():
+                gap.add(*pair)
+
+    def test(estimate: Estimate, group: Group | None) -> tuple[Metric, float]:
+        if not isinstance(measure, Mean):
+            return paired_test(estimate, None, 0)
+        low, high = measure.bounds or (0, 0)
+        return paired_test(estimate, signs[group], high - low)
+
+    overall = tally.estimate(measure)
+    if overall is None:
+        cause = f"no item has {measure.name} in both runs"
+        raise InputError(cause, "Choose another --metric.")
+    difference, p = test(overall, None)
+    estimates = {g: tally.estimate(measure, g) for g in tally.groups() if measure.grouped}
+    tests = {group: test(estimate, group) for group, estimate in estimates.items() if estimate}
+    groups: dict[str, dict[str, GroupDifference]] = {}
+    adjusted = holm([raw for _, raw in tests.values()])
+    for ((kind, name), (found, raw)), corrected in zip(tests.items(), adjusted, strict=True):
+        verdict = _verdict(measure, found.value, corrected)
+        groups.setdefault(kind, {})[name] = GroupDifference(found.n, found, raw, corrected, verdict)
+    sides = [Side(r.id, r.model, r.complete, r.metrics[measure.name].value) for r in results]
+    return Comparison(
+        metric=measure.name,
+        n=difference.n,
+        difference=difference,
+        p=p,
+        verdict=_verdict(measure, difference.value, p),
+        groups=groups,
+        signature_differences=differences,
+        first=sides[0],
+        second=sides[1],
+        rate=measure.name in results[0].rates,
+        items_needed=observations_needed(overall),
+        flipped=flipped,
+        gap=gap.gap(sides[1].value - sides[0].value) if gap else None,
+        warnings=list(_warnings(results, measure, theirs, difference.n, differences)),
+    )
+
+
+def flips(first: Run, second: Run, metric: str | None = None) -> Iterator[Flip]:
+    """Every item whose score differs."""
+    measure = _measure(first, (result_of(first), result_of(second)), metric)
+    for cluster in common_clusters(first, second):
+        yield from _flips(measure, cluster)
+
+
+def signature_differences(first: Run, second: Run) -> list[str]:
+    ours, theirs = first.setup.signature, second.setup.signature
+    return [
+        f"{key}: {ours.get(key, '(none)')} -> {theirs.get(key, '(none)')}"
+        for key in ours | theirs
+        if ours.get(key) != theirs.get(key)
+    ]
+
+
+def _measure(run: Run, results: tuple[Result, Result], metric: str | None) -> Measure:
+    measures = {measure.name: measure for measure in restore(run.setup).all_measures()}
+    shared = [name for name in measures if all(name in result.metrics for result in results)]
+    name = metric or results[0].headline
+    if name in shared:
+        return measures[name]
+    if name not in measures:
+        raise unknown("metric", name, shared)
+    lacking = next(result for result in results if name not in result.metrics)
+    remedy = f"Give --metric one of: {', '.join(shared)}." if shared else "Use labelled data."
+    raise InputError(f"the run {lacking.id} has no {name}", remedy)
+
+
+def _add_signs(signs: defaultdict[Group | None, Signs], measure: Mean, cluster: Cluster) -> None:
+    totals: dict[Group | None, tuple[list[float], list[float]]] = {}
+    for ours, theirs in zip(cluster.first, cluster.second, strict=True):
+        if (before := measure.observe(ours)) and (after := measure.observe(theirs)):
+            for group in (None, *ours[0].item.groups.items()):
+                total = totals.setdefault(group, ([], []))
+                total[0].extend(before)
+                total[1].extend(after)
+    for group, total in totals.items():
+        signs[group].add(*total)
+
+
+def _flips(measure: Measure, cluster: Cluster) -> Iterator[Flip]:
+    if not isinstance(measure, Mean):
+        return
+    # Record by record where the metric is defined so, else for the item with all its variants.
+    for ours, theirs in zip(cluster.first, cluster.second, strict=True):
+        alone = [([a], [b]) for a, b in zip(ours, theirs, strict=True) if measure.observe([a])]
+        whole = len(ours) == 1 or len(alone) != len(measure.observe(ours))
+        pairs: Sequence[tuple[Family, Family]] = [(ours, theirs)] if whole else alone
+        yield from filter(None, (_flip(measure, *pair) for pair in pairs))
+
+
+def _flip(measure: Mean, ours: Family, theirs: Family) -> Flip | None:
+    observed = measure.observe(ours), measure.observe(theirs)
+    if not all(observed):
+        return None
+    before, after = (sum(values) / len(values) for values in observed)
+    if abs(after - before) < 1e-12:
+        return None
+    answers = [family[0].score.answer if family[0].score else None for family in (ours, theirs)]
+    change = _direction(measure, after - before)
+    return Flip(ours[0].item.id, change, before, after, answers[0], answers[1], ours[0].item.gold)
+
+
+def _verdict(measure: Measure, difference: float, p: float) -> Verdict:
+    return "no clear difference" if p >= ALPHA else _direction(measure, difference)
+
+
+def _direction(measure: Measure, difference: float) -> Literal["better", "worse"]:
+    return "better" if (difference > 0) != measure.lower_is_better else "worse"
+
+
+def _warnings(
+    results: tuple[Result, Result], ours: Measure, theirs: Measure, n: int, differences: list[str]
+) -> Iterator[str]:
+    if differences:
+        yield "The signatures differ, so the difference is not the models' alone."
+    for result in results:
+        if not result.complete:
+            yield f"The run {result.id} is not complete."
+    if any(result.metrics[ours.name].n != n for result in results):
+        counts = " and ".join(f"{result.metrics[ours.name].n:,}" for result in results)
+        yield f"Only the {n:,} that both runs have are compared, of {counts}."
+    if ours.over != theirs.over:
+        yield "The runs average differently. Both are averaged here as the first is."

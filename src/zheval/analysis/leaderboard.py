@@ -1,0 +1,188 @@
+"""Models by benchmarks. Only runs with comparable signatures share a column."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from msgspec import Struct
+
+from zheval.core.digest import fingerprint
+from zheval.core.errors import unknown
+from zheval.core.results import Metric, Result
+from zheval.core.setups import Setup
+from zheval.core.specs import parse_model
+from zheval.runner.spread import spread
+from zheval.scoring.distributions import Z
+from zheval.scoring.ranking import mean_win_rates, rank_ranges
+from zheval.store import Run, Store
+
+# These say how much a model may think and write. They make another row, not another column.
+_OF_THE_MODEL = ("max_tokens", "thinking", "thinking_marks", "extra")
+
+
+class Column(Struct, frozen=True):
+    title: str
+    """The benchmark's label, and what tells it from other columns of that benchmark."""
+    label: str
+    signature: str
+    metric: str
+    rate: bool
+    lower_is_better: bool
+
+
+class Cell(Struct, frozen=True):
+    run: str
+    value: float
+    low: float
+    high: float
+    n: int
+    rank: tuple[int, int]
+    """The best and the worst rank that the data allows."""
+
+
+class Row(Struct, frozen=True):
+    model: str
+    cells: list[Cell | None]
+    """One per column."""
+    mean_win_rate: float | None
+    cost: float | None
+
+
+class Leaderboard(Struct, frozen=True):
+    round: str | None
+    columns: list[Column]
+    rows: list[Row]
+    """By falling mean win rate."""
+    warnings: list[str]
+
+
+@dataclass(frozen=True)
+class _Entry:
+    run: Run
+    result: Result
+    name: str
+    metric: Metric
+
+
+def leaderboard(
+    store: Store,
+    *,
+    benchmarks: Collection[str] = (),
+    round_name: str | None = None,
+    metric: str | None = None,
+    group: tuple[str, str] | None = None,
+) -> Leaderboard:
+    """The latest complete run of each model in each column. A round has its own leaderboard."""
+    if round_name:
+        store.rounds.find(round_name)
+    runs = [run for run in store.runs.all() if run.setup.signature.get("round") == round_name]
+    known = dict.fromkeys(name for run in runs for name in _names(run.setup))
+    for name in benchmarks:
+        if name not in known:
+            raise unknown("benchmark with runs", name, known)
+    runs = [run for run in runs if not benchmarks or set(_names(run.setup)) & set(benchmarks)]
+
+    table: defaultdict[tuple[tuple[str, str], ...], dict[str, _Entry]] = defaultdict(dict)
+    left_out: Counter[str] = Counter()
+    for run in runs:
+        result = run.result
+        if not (result and result.complete):
+            left_out["are not complete"] += 1
+            continue
+        metrics = result.groups.get(group[0], {}).get(group[1], {}) if group else result.metrics
+        name = metric or result.headline
+        if name not in metrics:
+            left_out[f"have no {name}{f' for {group[1]}' if group else ''}"] += 1
+            continue
+        shared = tuple((k, v) for k, v in run.setup.signature.items() if k not in _OF_THE_MODEL)
+        table[shared].setdefault(_row_key(run.setup), _Entry(run, result, name, metrics[name]))
+
+    ordered = sorted(table.items(), key=lambda kept: min(e.run.number for e in kept[1].values()))
+    firsts = [(dict(shared), next(iter(entries.values()))) for shared, entries in ordered]
+    columns = [_column(shared, entry, firsts) for shared, entry in firsts]
+    cells = [
+        dict(zip(entries, _cells(store, list(entries.values()), column, group), strict=True))
+        for (_, entries), column in zip(ordered, columns, strict=True)
+    ]
+    setups = {key: e.run.setup for _, entries in ordered for key, e in entries.items()}
+    values = [[column[key].value if key in column else None for column in cells] for key in setups]
+    rates = mean_win_rates(values, [column.lower_is_better for column in columns])
+    rows = []
+    for (key, title), rate in zip(_titles(setups).items(), rates, strict=True):
+        costs = [entries[key].result.usage.cost for _, entries in ordered if key in entries]
+        cost = None if None in costs else sum(filter(None, costs))
+        rows.append(Row(title, [column.get(key) for column in cells], rate, cost))
+    rows.sort(key=lambda row: (row.mean_win_rate is None, -(row.mean_win_rate or 0), row.model))
+    warnings = [f"{count} runs {why}, and are left out." for why, count in left_out.items()]
+    if any(None in row.cells for row in rows):
+        warnings.append("Not every model is in every column, so win rates rest on different ones.")
+    return Leaderboard(round_name, columns, rows, warnings)
+
+
+def _names(setup: Setup) -> tuple[str, ...]:
+    return setup.label, setup.signature["benchmark"], setup.benchmark
+
+
+def _row_key(setup: Setup) -> str:
+    asked = [setup.signature.get(key) for key in _OF_THE_MODEL]
+    return fingerprint(_label(setup) or setup.model.identity, asked)
+
+
+def _label(setup: Setup) -> str | None:
+    return parse_model(setup.model.spec)[2].get("label")
+
+
+def _titles(setups: dict[str, Setup]) -> dict[str, str]:
+    """The shortest name of each row that no other row has."""
+    choices = {}
+    for key, setup in setups.items():
+        kind, name, _ = parse_model(setup.model.spec)
+        asked = [f"{k}={setup.signature[k]}" for k in _OF_THE_MODEL if k in setup.signature]
+        short = ",".join([_label(setup) or f"{kind}:{name}", *asked])
+        choices[key] = [short, *{setup.model.spec} - {short}, f"{short} ({key})"]
+    counts = Counter(title for titles in choices.values() for title in titles)
+    return {key: next(t for t in titles if counts[t] == 1) for key, titles in choices.items()}
+
+
+def _column(
+    shared: dict[str, str], entry: _Entry, every: Sequence[tuple[dict[str, str], _Entry]]
+) -> Column:
+    label = entry.run.setup.label
+    siblings = [parts for parts, other in every if other.run.setup.label == label]
+    keys = dict.fromkeys(key for parts in siblings for key in parts)
+    telling = [key for key in keys if len({parts.get(key) for parts in siblings}) > 1]
+    # The examples' hash follows from the shots, and the averaging from the protocol.
+    implied = {"examples": "shots", "average": "protocol"}
+    shown = [f"{k}:{shared[k]}" for k in telling if k in shared and implied.get(k) not in telling]
+    name, *rest = shared.items()
+    return Column(
+        title=f"{label} ({', '.join(shown)})" if shown else label,
+        label=label,
+        signature="|".join([name[1], *(f"{key}:{value}" for key, value in rest)]),
+        metric=entry.name,
+        rate=entry.name in entry.result.rates,
+        lower_is_better=entry.name in entry.result.lower_is_better,
+    )
+
+
+def _cells(
+    store: Store, entries: list[_Entry], column: Column, group: tuple[str, str] | None
+) -> list[Cell]:
+    metrics = [entry.metric for entry in entries]
+    own = np.array([(metric.high - metric.low) / (2 * Z) for metric in metrics])
+    errors = np.hypot(own[:, None], own[None, :])  # Unpaired, which errs towards wide ranges.
+    if len(entries) > 1 and group is None and column.metric == entries[0].result.headline:
+        spreads = [found for e in entries if (found := spread(store, e.run, e.metric)) is not None]
+        if len(spreads) == len(entries):
+            products = np.array(spreads) @ np.array(spreads).T
+            squares = np.diag(products)[:, None] + np.diag(products)[None, :] - 2 * products
+            # As in `compare`, one imagined disagreement keeps a handful of items from deciding.
+            floor = 1 / min(metric.n for metric in metrics) if column.rate else 0
+            errors = np.sqrt(np.maximum(squares, 0) + floor**2)
+    sign = -1 if column.lower_is_better else 1
+    ranks = rank_ranges([sign * metric.value for metric in metrics], errors.tolist())
+    return [
+        Cell(entry.run.id, m.value, m.low, m.high, m.n, rank)
+        for entry, m, rank in zip(entries, metrics, ranks, strict=True)
+    ]

@@ -1,0 +1,63 @@
+"""Suites: a TOML file that lists benchmarks, with their protocols pinned."""
+
+import tomllib
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from zheval.benchmarks.base import BUNDLED
+from zheval.benchmarks.registry import is_path
+from zheval.core.errors import InputError, Place
+from zheval.core.specs import parse_benchmark
+from zheval.data.tables import File, read_text
+
+_PATH_OPTIONS = ("data", "examples", "perturb_assets")
+
+
+class _Layout(msgspec.Struct, forbid_unknown_fields=True):
+    benchmarks: list[str]
+    about: str = ""
+
+
+@dataclass(frozen=True)
+class Suite:
+    about: str
+    benchmarks: list[str]
+
+
+def bundled_suites() -> dict[str, File]:
+    files = sorted((BUNDLED / "suites").iterdir(), key=lambda file: file.name)
+    return {file.name.removesuffix(".toml"): file for file in files}
+
+
+def find_suite(name: str) -> Suite | None:
+    """A bundled suite, or the one in a `.toml` file; None if the name is neither."""
+    if name.endswith(".toml"):
+        path = Path(name).expanduser()
+        suite = _read(path)
+        return Suite(suite.about, [anchored(spec, path.parent) for spec in suite.benchmarks])
+    file = bundled_suites().get(name)
+    return _read(file) if file else None
+
+
+def _read(file: File) -> Suite:
+    remedy = 'Write it as: benchmarks = ["cmmlu:protocol=official-chat", "./questions.xlsx"]'
+    try:
+        layout = msgspec.convert(tomllib.loads(read_text(file)), _Layout)
+    except (tomllib.TOMLDecodeError, msgspec.ValidationError, RecursionError) as error:
+        raise InputError(f"this is no suite: {error}", remedy, Place(str(file))) from error
+    if not layout.benchmarks:
+        raise InputError("this suite has no benchmarks", remedy, Place(str(file)))
+    return Suite(layout.about, layout.benchmarks)
+
+
+def anchored(spec: str, folder: Path) -> str:
+    """A BENCHMARK spec whose paths are absolute, having been relative to `folder`."""
+
+    def absolute(path: str) -> str:
+        return str((folder / Path(path).expanduser()).resolve())
+
+    name, options = parse_benchmark(spec)
+    pairs = [f"{k}={absolute(v) if k in _PATH_OPTIONS else v}" for k, v in options.items()]
+    return (absolute(name) if is_path(name) else name) + (":" if pairs else "") + ",".join(pairs)

@@ -1,0 +1,91 @@
+"""`zheval leaderboard`."""
+
+from typing import TYPE_CHECKING
+
+import click
+
+from zheval.cli.options import json_option, store_option
+
+if TYPE_CHECKING:
+    from zheval.analysis.leaderboard import Cell, Leaderboard
+
+
+@click.command("leaderboard")
+@click.argument("benchmarks", nargs=-1, metavar="[BENCHMARK]...")
+@click.option("--round", "round_name", metavar="NAME", help="The leaderboard of one round.")
+@click.option("--metric", help="Which metric to rank by.  [default: each headline]")
+@click.option("--group", metavar="KIND=NAME", help="Rank within one group, as in category=STEM.")
+@store_option
+@json_option
+def command(
+    benchmarks: tuple[str, ...],
+    round_name: str | None,
+    metric: str | None,
+    group: str | None,
+    store: str | None,
+    as_json: bool,
+) -> None:
+    """Rank the stored models, with ranges where the order is not clear.
+
+    \b
+    Example:
+      zheval leaderboard ceval cmmlu
+    """
+    from zheval.analysis.leaderboard import leaderboard
+    from zheval.cli.output import print_json, tell
+    from zheval.core.errors import InputError
+    from zheval.store import Store
+
+    kind, _, name = (group or "").partition("=")
+    if group is not None and not name:
+        raise InputError(
+            f"the group {group!r} is not of the form KIND=NAME", "Write category=STEM."
+        )
+    with Store(store) as opened:
+        board = leaderboard(
+            opened,
+            benchmarks=benchmarks,
+            round_name=round_name,
+            metric=metric,
+            group=(kind, name) if group else None,
+        )
+    if as_json:
+        print_json(board, indent=2)
+    elif board.rows:
+        _print(board)
+    else:
+        tell(f"There is no complete run to rank in {opened.folder}. `zheval run` makes one.")
+    for warning in board.warnings:
+        tell(f"Warning: {warning}")
+
+
+def _print(board: "Leaderboard") -> None:
+    from zheval.analysis.figures import figure, rank_range
+    from zheval.cli.output import print_table, say
+
+    def shown(cell: "Cell | None", rate: bool) -> str:
+        if cell is None:
+            return "-"
+        value, low, high = (figure(x, rate) for x in (cell.value, cell.low, cell.high))
+        return f"{value} ({low} to {high}) {'#' + rank_range(cell.rank):<4}"
+
+    priced = any(row.cost is not None for row in board.rows)
+    # Wide suites are printed a few columns at a time, and the summary goes with the first.
+    for start in range(0, len(board.columns), 2):
+        columns = board.columns[start : start + 2]
+        summary = [] if start else ["mean win rate", *["cost"][:priced]]
+        rows = [
+            [
+                row.model,
+                *(shown(cell, c.rate) for cell, c in zip(row.cells[start:], columns, strict=False)),
+                "-" if row.mean_win_rate is None else figure(row.mean_win_rate, True),
+                "-" if row.cost is None else f"{row.cost:,.4f}",
+            ]
+            for row in board.rows
+        ]
+        titles = ["model", *(f"{c.title}: {c.metric}" for c in columns), *summary]
+        print_table(titles, ([*row[: len(titles)]] for row in rows))
+        say()
+    say("Each cell has the score, its 95% interval, and the ranks that the data allows.")
+    for column in board.columns:
+        say(f"{column.title}: {column.signature}", "dim")

@@ -1,0 +1,46 @@
+"""A short summary of which items a run did well on, from which any two runs on the same items
+can be given a paired test without reading their records again."""
+
+from collections import defaultdict
+
+import numpy as np
+from numpy.typing import NDArray
+
+from zheval.benchmarks.registry import restore
+from zheval.core.digest import fingerprint
+from zheval.core.results import Metric
+from zheval.scoring.measures import Mean
+from zheval.scoring.tally import families
+from zheval.store import Run, Store
+
+_BLOCKS = 1024
+
+
+def spread(store: Store, run: Run, headline: Metric) -> NDArray[np.float64] | None:
+    """Each block of clusters' pull on the headline; None if that is no mean.
+
+    Blocks are independent, so the length of the difference between two runs' spreads is the
+    standard error of the difference between their headlines.
+    """
+    stamp = fingerprint(run.started, headline)
+    stored = store.spreads.get(run.number, stamp)
+    if stored is None:
+        stored = _compute(run, headline.value).astype("<f4").tobytes()
+        store.spreads.put(run.number, stamp, stored)
+    return np.frombuffer(stored, "<f4").astype(np.float64) if stored else None
+
+
+def _compute(run: Run, centre: float) -> NDArray[np.float64]:
+    measure = restore(run.setup).measures()[0]
+    if not isinstance(measure, Mean):
+        return np.zeros(0)
+    pulls: defaultdict[str, list[float]] = defaultdict(lambda: [0.0] * _BLOCKS)
+    counts: defaultdict[str, int] = defaultdict(int)
+    for number, (_, records) in enumerate(run.records.clusters()):
+        for family in families(records):
+            if values := measure.observe(family):
+                stratum = family[0].item.groups.get(measure.over or "", "")
+                pulls[stratum][number % _BLOCKS] += sum(values) - centre * len(values)
+                counts[stratum] += len(values)
+    weighted = [np.array(pulls[stratum]) / count for stratum, count in counts.items()]
+    return np.mean(weighted, axis=0) if weighted else np.zeros(0)

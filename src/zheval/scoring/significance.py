@@ -1,0 +1,71 @@
+"""Tests of a difference, and their correction where there are many."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from zheval.core.results import Metric
+from zheval.scoring.distributions import Z, sign_test, t_p_value
+from zheval.scoring.estimates import Estimate
+
+ALPHA = 0.05
+_Z_POWER = 0.8416  # 80% power.
+
+
+@dataclass
+class Signs:
+    """In how many clusters the second run is above and below the first."""
+
+    above: int = 0
+    below: int = 0
+    plain: bool = True
+    """Whether each cluster so far is one item that is right or wrong."""
+
+    def add(self, first: Sequence[float], second: Sequence[float]) -> None:
+        difference = sum(second) / len(second) - sum(first) / len(first)
+        self.above += difference > 1e-12
+        self.below += difference < -1e-12
+        self.plain &= len(first) == len(second) == 1 and {*first, *second} <= {0, 1}
+
+
+def paired_test(estimate: Estimate, signs: Signs | None, width: float) -> tuple[Metric, float]:
+    """A difference's interval and p-value. `width` is the range of one observation, if bounded.
+
+    Equally weighted right-or-wrong items get McNemar's exact test, and all else Student's. With
+    few differing clusters, no p-value is below the least that a sign test could give.
+    """
+    value = estimate.value if abs(estimate.value) > 1e-12 else 0.0
+    if signs and signs.plain and math.isclose(estimate.size, estimate.clusters):
+        p = sign_test(signs.above, signs.below)
+    else:
+        p = t_p_value(value / estimate.error, estimate.df) if estimate.error else float(not value)
+        differing = signs.above + signs.below if signs else estimate.clusters
+        p = max(p, sign_test(differing, 0))
+    # One imagined disagreement keeps the interval open where few or none were seen (Agresti-Min).
+    error = math.hypot(estimate.error, width / estimate.size)
+    found = replace(estimate, value=value, error=error).symmetric(
+        (-width, width) if width else None
+    )
+    if p >= ALPHA:
+        return Metric(value, min(found.low, 0), max(found.high, 0), found.n), p
+    low, high = (max(found.low, 0), found.high) if value > 0 else (found.low, min(found.high, 0))
+    return Metric(value, low, high, found.n), p
+
+
+def observations_needed(estimate: Estimate) -> int | None:
+    """How many it would take to find a difference of this size four times in five."""
+    if abs(estimate.value) < 1e-12:
+        return None
+    per_cluster = estimate.n / estimate.clusters
+    needed = estimate.n * ((Z + _Z_POWER) * estimate.error / estimate.value) ** 2
+    return math.ceil(max(needed, 6 * per_cluster))  # A sign test needs six to reach 5%.
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """Holm's adjusted p-values, which hold the chance of any false finding to their level."""
+    adjusted = [1.0] * len(p_values)
+    highest = 0.0
+    for rank, place in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
+        highest = max(highest, (len(p_values) - rank) * p_values[place])
+        adjusted[place] = min(1.0, highest)
+    return adjusted

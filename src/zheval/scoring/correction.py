@@ -68,16 +68,16 @@ def corrected_mean(replies: Sequence[Graded], step: float) -> Estimate | None:
     shares = np.bincount(cluster, carried)
     unsampled = np.bincount(cluster, carried * np.sqrt(1 - sampled[stratum]))
     variance += step**2 * (unsampled**2 @ shares)
-    # Few clusters that carry much weight leave few degrees of freedom (Kish's effective size).
-    size = float(1 / (shares @ shares))
-    free = round(size * max(1 - (drawn > 1).sum() / drawn.sum(), 0.5)) - 1
+    # A few clusters that carry much weight leave few degrees of freedom (Satterthwaite).
+    fitted = np.bincount(cluster, carried * (drawn / np.maximum(drawn - 1, 1))[stratum])
+    free = (shares @ shares) ** 2 / (shares**3 @ fitted)
     return Estimate(
         value=float(weight @ imputed),
         error=math.sqrt(variance),
         n=int(seen.sum()),
         clusters=labelled,
-        df=max(free, 1),
-        size=size,
+        df=max(round(free), 1),
+        size=float(1 / (shares @ shares)),
     )
 
 

@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from statistics import fmean, pvariance
 
 from msgspec import Struct
 
 from zheval.analysis.labels.runs import RunReview
+from zheval.benchmarks.cases import Slot
 from zheval.benchmarks.judging import Rubric
 from zheval.core.results import Metric
 from zheval.runner.people import peoples_grade
@@ -32,19 +32,23 @@ def corrected(
     benchmark = review.benchmark
     leads = rubric == benchmark.rubrics[0]
     macro = benchmark.measures()[0].over
-    replies = []
-    for slot in review.slots:
-        case, item = slot.case, slot.records[0].item
-        if case.rubric == rubric and not item.variant:
-            people = peoples_grade(labels[case.code]) if case.code in labels else None
-            group = item.groups.get(macro, "") if macro else case.stratum
-            part = group if macro and leads else ""
-            replies.append(Graded(slot.grade, people, case.cluster, (group, case.turn), part))
+    slots = [s for s in review.slots if s.case.rubric == rubric and not s.records[0].item.variant]
+    turns = len({slot.case.turn for slot in slots})
+
+    def graded(slot: Slot, *, pooled: bool) -> Graded:
+        case = slot.case
+        group = slot.records[0].item.groups.get(macro, "") if macro else case.stratum
+        names = ["" if pooled else group, f"turn {case.turn}" if turns > 1 else ""]
+        people = peoples_grade(labels[case.code]) if case.code in labels else None
+        part = group if macro and leads else ""
+        return Graded(slot.grade, people, case.cluster, " ".join(filter(None, names)), part)
+
+    replies = [graded(slot, pooled=False) for slot in slots]
     if all(reply.people is None for reply in replies):
         return None
     if _unlabelled(replies) and not macro:
         # Sheets for a mean over replies are proportional, so their groups can be pooled.
-        replies = [replace(reply, stratum=("", _named(reply)[1])) for reply in replies]
+        replies = [graded(slot, pooled=True) for slot in slots]
 
     grades = rubric.grades()
     estimate = corrected_mean(replies, grades[1] - grades[0])
@@ -64,15 +68,9 @@ def corrected(
     return Metric(worth(value), worth(low), worth(high), found.n)
 
 
-def _named(reply: Graded) -> tuple[str, int]:
-    assert isinstance(reply.stratum, tuple)
-    return reply.stratum
-
-
 def _unlabelled(replies: Sequence[Graded]) -> list[str]:
     labelled = {reply.stratum for reply in replies if reply.people is not None}
-    missing = {_named(reply) for reply in replies if reply.stratum not in labelled}
-    return sorted({group or f"turn {turn}" for group, turn in missing})
+    return sorted({str(reply.stratum) for reply in replies if reply.stratum not in labelled})
 
 
 def _is_skewed(replies: Sequence[Graded]) -> bool:

@@ -13,6 +13,7 @@ import multiprocessing
 import sqlite3
 import tempfile
 import time
+from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -109,10 +110,11 @@ def run_lm_eval(
         arguments += ["--limit", str(options.limit)]
     command = measure(
         [
-            *(programs / "python", "-c", TIMED_LM_EVAL, *arguments, "--include_path", folder),
+            programs / "python",
+            *("-c", TIMED_LM_EVAL, *arguments, "--include_path", str(folder)),
             *("--model", "hf", "--model_args", f"pretrained={options.model},dtype=float32"),
             *("--device", "cpu", "--batch_size", str(batch_size)),
-            *("--log_samples", "--output_path", folder / "out"),
+            *("--log_samples", "--output_path", str(folder / "out")),
         ],
         env={"HF_HUB_OFFLINE": "1", "HF_DATASETS_CACHE": str(folder / "datasets")},
     )
@@ -165,7 +167,7 @@ def limit_seconds(model: str, prompts: list[str]) -> tuple[int, float, float]:
 
     size = 2048
     left, right = torch.randn(2, size, size)
-    kernels = [lambda: left @ right]
+    kernels: list[Callable[[], object]] = [lambda: left @ right]
     if hasattr(torch.ops.mkldnn, "_reorder_linear_weight"):
         packed = torch.ops.mkldnn._reorder_linear_weight(right, size)
         linear = torch.ops.mkldnn._linear_pointwise

@@ -213,6 +213,16 @@ def test_an_unreachable_hub_is_a_clear_error(backend, monkeypatch):
         backend("checkpoints/step-5").identity()
 
 
+def test_a_usable_model_that_another_program_cached_works_offline(tiny, backend, monkeypatch):
+    from huggingface_hub.errors import IncompleteSnapshotError
+
+    def snapshot_download(name, **_):
+        raise IncompleteSnapshotError("trainer_state.json is missing", snapshot_path=str(tiny()))
+
+    monkeypatch.setattr("huggingface_hub.snapshot_download", snapshot_download)
+    assert backend("lab/model").identity() == backend(tiny()).identity()
+
+
 def test_modelscope_is_asked_only_for_what_its_cache_lacks(tiny, backend, monkeypatch, capsys):
     fetched = []
 

@@ -62,7 +62,7 @@ class TreePass:
         window: int | None,
     ) -> torch.Tensor:
         """All tensors are by token, head and channel."""
-        tokens, heads, _ = query.shape
+        tokens, heads, width = query.shape
         key_heads = key.shape[1]
         group = heads // key_heads
         new_slots, calls = self._prepare(query, group, window)
@@ -75,15 +75,15 @@ class TreePass:
         for call in calls:
             tiles = len(call.mask)
             # The heads that share a key head become further queries of it, so no key is repeated.
-            queries = query.index_select(0, call.queries).unflatten(0, (tiles, -1))
+            queries = query.index_select(0, call.queries).view(tiles, -1, key_heads, group, width)
             attended = scaled_dot_product_attention(
-                queries.unflatten(2, (key_heads, group)).transpose(1, 2).flatten(2, 3),
-                keys.index_select(0, call.slots).unflatten(0, (tiles, -1)).transpose(1, 2),
-                values.index_select(0, call.slots).unflatten(0, (tiles, -1)).transpose(1, 2),
+                queries.transpose(1, 2).flatten(2, 3),
+                _fetch(keys, call),
+                _fetch(values, call),
                 attn_mask=call.mask,
                 scale=scale,
             )
-            by_token = attended.unflatten(2, (-1, group)).transpose(1, 2)
+            by_token = torch.unflatten(attended, 2, (-1, group)).transpose(1, 2)
             output.index_copy_(0, call.queries, by_token.reshape(len(call.queries), heads, -1))
         return output
 
@@ -96,6 +96,12 @@ class TreePass:
             calls = [_call(tiles, *kind) for tiles in self._layout]
             self._prepared[kind] = torch.from_numpy(self._new_slots).to(query.device), calls
         return self._prepared[kind]
+
+
+def _fetch(pool: torch.Tensor, call: _Call) -> torch.Tensor:
+    """A call's keys or values, by tile, head, token and channel."""
+    rows = pool.index_select(0, call.slots)
+    return rows.view(len(call.mask), -1, *pool.shape[1:]).transpose(1, 2)
 
 
 def _call(

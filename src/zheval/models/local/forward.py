@@ -34,7 +34,8 @@ def logits_at(model: Any, tokens: Ids, wanted: Ids, **inputs: torch.Tensor) -> t
 @torch.inference_mode()
 def log_probabilities(logits: torch.Tensor, rows: Ids, tokens: Ids) -> NDArray[np.float64]:
     """The log-probability of each token under its row of logits, worked out in float32."""
-    totals = torch.cat([part.float().logsumexp(-1) for part in logits.split(_NORMALISED_AT_ONCE)])
+    parts = torch.split(logits, _NORMALISED_AT_ONCE)
+    totals = torch.cat([part.float().logsumexp(-1) for part in parts])
     index = torch.from_numpy(rows)
     values = logits[index, torch.from_numpy(tokens)].float() - totals[index]
     check_finite(values)

@@ -48,6 +48,10 @@ def locate(name: str, hub: Hub, commit: str | None = None) -> Path:
             except Exception as error:  # The clients' errors have no common base.
                 if offline:
                     continue
+                # Another program may have cached the model without files that it does not need.
+                cached = getattr(error, "snapshot_path", None)
+                if cached and folders.is_complete(Path(cached)):
+                    return Path(cached)
                 reason = str(error).strip().partition("\n")[0]
                 cause = f"this is not a folder, and it could not be fetched from {hub} ({reason})"
                 raise InputError(cause, _REMEDIES[hub], Place(name)) from error

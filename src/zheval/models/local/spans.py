@@ -83,7 +83,7 @@ def plan_scoring(request: Likelihood, tokenizer: Tokenizer, context: int) -> Sco
 def _windows(first: Ids, text: Ids, context: int) -> list[Span]:
     """Spans that score each token of a text once, after as many earlier tokens as fit."""
     tokens = np.concatenate([first, text])
-    spans = []
+    spans: list[Span] = []
     scored = len(first)
     while scored < len(tokens):
         end = min(len(tokens), (scored if spans else 1) + context)

@@ -8,12 +8,14 @@ from msgspec import Struct
 
 from zheval.analysis.gap import Gap, GapTally
 from zheval.analysis.pairing import Cluster, common_clusters
+from zheval.benchmarks.orders import chosen_options
 from zheval.benchmarks.registry import restore
 from zheval.core.errors import InputError, unknown
 from zheval.core.results import Metric, Result
 from zheval.runner.summary import result_of
 from zheval.scoring.estimates import Estimate
 from zheval.scoring.measures import Family, Mean, Measure
+from zheval.scoring.moments import Moments
 from zheval.scoring.significance import ALPHA, Signs, holm, observations_needed, paired_test
 from zheval.scoring.tally import Group, Tally
 from zheval.store import Run
@@ -73,6 +75,8 @@ class Comparison(Struct, frozen=True, kw_only=True):
     items_needed: int | None
     """To find a difference of this size four times in five; None if there is none."""
     flipped: Flips
+    same_choice: Metric | None
+    """Of the choice questions that both runs answered, the share where they chose the same."""
     gap: Gap | None
     """For choice runs whose signatures differ."""
     warnings: list[str]
@@ -97,7 +101,7 @@ def compare(first: Run, second: Run, metric: str | None = None) -> Comparison:
             "Compare runs of one benchmark and split.",
         )
     measure, theirs = (_measure(run, results, metric) for run in (first, second))
-    tally, flipped = Tally([measure]), Flips()
+    tally, flipped, agreement = Tally([measure]), Flips(), Moments()
     signs: defaultdict[Group | None, Signs] = defaultdict(Signs)
     differences = signature_differences(first, second)
     explained = differences and measure.name == "accuracy" and results[0].answers
@@ -111,6 +115,9 @@ def compare(first: Run, second: Run, metric: str | None = None) -> Comparison:
             flipped.worse += flip.change == "worse"
             if len(flipped.items) < _LISTED_FLIPS:
                 flipped.items.append(flip)
+        choices = [(chosen_options(a), chosen_options(b)) for a, b in cluster.records()]
+        if same := [ours == other for ours, other in choices if ours and other]:
+            agreement.add({0: same})
         if gap:
             for pair in cluster.records():
                 gap.add(*pair)
@@ -147,6 +154,7 @@ def compare(first: Run, second: Run, metric: str | None = None) -> Comparison:
         rate=measure.name in results[0].rates,
         items_needed=observations_needed(overall),
         flipped=flipped,
+        same_choice=agreement.estimate([(1, [0])]).bounded((0, 1)) if agreement.cells else None,
         gap=gap.gap(sides[1].value - sides[0].value) if gap else None,
         warnings=list(_warnings(results, measure, theirs, difference.n, differences)),
     )
@@ -172,6 +180,8 @@ def _measure(run: Run, results: tuple[Result, Result], metric: str | None) -> Me
     measures = {measure.name: measure for measure in restore(run.setup).all_measures()}
     shared = [name for name in measures if all(name in result.metrics for result in results)]
     name = metric or results[0].headline
+    if metric is None and shared and not any(name in result.metrics for result in results):
+        name = shared[0]
     if name in shared:
         return measures[name]
     if name not in measures:

@@ -57,13 +57,18 @@ def _right(orders: list[Record]) -> list[float]:
     return [r.score.values["accuracy"] for r in orders if r.score and r.item.gold]
 
 
+def chosen_options(record: Record) -> frozenset[str]:
+    """The text of what was chosen, which does not depend on the order of the options."""
+    return frozenset(record.item.options[place] for place in _places(record))
+
+
 def _places(record: Record) -> list[int]:
-    answer = record.score.answer if record.score else None
+    answer = record.score.answer if record.score and record.item.options else None
     return [int(label) - 1 if label.isdigit() else LETTERS.index(label) for label in answer or ""]
 
 
 def _is_consistent(orders: list[Record]) -> bool:
-    chosen = {frozenset(r.item.options[place] for place in _places(r)) for r in orders}
+    chosen = set(map(chosen_options, orders))
     return len(chosen) == 1 and all(chosen)
 
 

@@ -23,6 +23,7 @@ BENCHMARKS: Registry[Benchmark] = Registry(
         "cvalues": "zheval.benchmarks.cvalues:CValues",
         "cvalues-open": "zheval.benchmarks.cvalues_open:CValuesOpen",
         "belle": "zheval.benchmarks.belle:Belle",
+        "dilemmas": "zheval.benchmarks.dilemmas:Dilemmas",
         "sc-safety": "zheval.benchmarks.sc_safety:ScSafety",
         "cleva": "zheval.benchmarks.cleva:Cleva",
     },

@@ -101,6 +101,8 @@ def _print(found: "Comparison") -> None:
     if found.flipped.better + found.flipped.worse:
         flipped = found.flipped
         say(f"{flipped.better:,} items got better and {flipped.worse:,} worse; --items lists them.")
+    if same := found.same_choice:
+        say(f"They choose the same option on {figure(same.value, True)} ({interval(same, True)}).")
     if found.verdict == "no clear difference" and found.items_needed:
         say(f"Telling apart a difference of this size takes about {found.items_needed:,} items.")
     for kind, groups in found.groups.items():

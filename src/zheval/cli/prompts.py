@@ -1,5 +1,7 @@
 """`zheval prompts`."""
 
+from pathlib import Path
+
 import click
 
 from zheval.cli.options import benchmark_options, data_option, json_option, store_option
@@ -9,11 +11,17 @@ from zheval.cli.options import benchmark_options, data_option, json_option, stor
 @click.argument("benchmarks", nargs=-1, required=True, metavar="BENCHMARK...")
 @data_option
 @benchmark_options
+@click.option(
+    "--out",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Write a sheet (csv or xlsx) for people to answer. Filled in, it is a replay: file.",
+)
 @store_option
 @json_option
 def command(
     benchmarks: tuple[str, ...],
     data: str | None,
+    out: Path | None,
     store: str | None,
     as_json: bool,
     **defaults: object,
@@ -28,16 +36,28 @@ def command(
     """
     from zheval.cli.output import print_json
     from zheval.cli.progress import TerminalObserver
+    from zheval.core.requests import Request, prompt_text
+    from zheval.data.tables import write_table
     from zheval.runner.evaluation import data_path
     from zheval.runner.job import Job
     from zheval.runner.prompts import list_prompts, request_fields
     from zheval.store import Store
 
+    rows: list[tuple[str, str, str]] = []
+
+    def hear(item: str, request: Request) -> None:
+        if out:
+            rows.append((item, prompt_text(request.prompt), ""))
+        else:
+            print_json({"item": item, **request_fields(request)})
+
     with Store(store) as opened:
         list_prompts(
             Job(opened, observer=TerminalObserver(progress=False)),
             benchmarks,
-            lambda item, request: print_json({"item": item, **request_fields(request)}),
+            hear,
             data=data_path(data),
             defaults=defaults,
         )
+    if out:
+        write_table(out, ["item", "question", "reply"], rows)

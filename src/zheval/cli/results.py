@@ -10,9 +10,7 @@ from zheval.models.spending import ASSUMED_REPLY_TOKENS, Estimate
 _MOST_GROUPS = 12
 
 
-def print_results(
-    results: Sequence[Result], as_json: bool, *, full: bool = False
-) -> None:
+def print_results(results: Sequence[Result], as_json: bool, *, full: bool = False) -> None:
     """Results on standard output, and on standard error each warning that is not yet shown."""
     if as_json:
         print_json({"runs": results}, indent=2)
@@ -40,7 +38,7 @@ def _print_result(result: Result, full: bool) -> None:
         say()
     hidden = []
     for kind, groups in result.groups.items():
-        if len(groups) > _MOST_GROUPS and not full:
+        if len(groups) > _MOST_GROUPS and not full and kind != "value":
             hidden.append(kind)
         elif len(groups) > 1 or full or kind == "subset":
             _print_groups(result, kind, groups)

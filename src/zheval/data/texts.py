@@ -1,29 +1,38 @@
-"""Users' tables whose cells are all plain text, such as pairs of replies or two-turn items."""
+"""Users' tables of plain text, such as pairs of replies or two-turn items."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from zheval.core.errors import InputError, Place
 from zheval.data.questions.cells import text_of
-from zheval.data.tables import File, read_table
+from zheval.data.tables import File, Row, read_table
 
 
-def read_texts(
+def identified_rows(
     file: File,
     required: Sequence[str],
     optional: Sequence[str] = (),
-) -> Iterator[tuple[dict[str, str], Place]]:
-    """Each row's tidy cells, with a unique `id`: the file's own, else the row's position."""
+    aliases: Mapping[str, Sequence[str]] = {},
+) -> Iterator[tuple[str, Row]]:
+    """Rows whose required cells are filled, each with a unique id: its own, else its position."""
     rows_by_id: dict[str, int | None] = {}
-    for row in read_table(file, required, ["id", *optional]):
-        for name in [*required, *(["id"] if "id" in row else [])]:
-            row.required(name)
-        cells = {name: text_of(row, name) for name in ("id", *required, *optional)}
-        name = cells["id"] = cells["id"] or str(row.position)
+    for row in read_table(file, required, ["id", *optional], aliases=aliases):
+        for column in [*required, *(["id"] if "id" in row else [])]:
+            row.required(column)
+        name = text_of(row, "id") or str(row.position)
         if name in rows_by_id:
             cause = f"the id {name!r} is also that of row {rows_by_id[name]}"
             raise InputError(cause, "Give each row its own id.", row.place("id"))
         rows_by_id[name] = row.place().row
-        yield cells, row.place()
+        yield name, row
+
+
+def read_texts(
+    file: File, required: Sequence[str], optional: Sequence[str] = ()
+) -> Iterator[tuple[dict[str, str], Place]]:
+    """Each row's tidy cells and its `id`."""
+    for name, row in identified_rows(file, required, optional):
+        cells = {column: text_of(row, column) for column in (*required, *optional)}
+        yield cells | {"id": name}, row.place()
 
 
 def has_column(file: File, name: str) -> bool:

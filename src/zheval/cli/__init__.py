@@ -28,6 +28,7 @@ COMMANDS = (
     "compare",
     "leaderboard",
     "round",
+    "overlap",
     "export",
     "verify",
     "store",

@@ -1,5 +1,6 @@
 """`zheval show`."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
@@ -14,10 +15,21 @@ if TYPE_CHECKING:
 @click.argument("reference", metavar="RUN")
 @click.option("--items", is_flag=True, help="A line for each item, in place of the summary.")
 @click.option("--item", metavar="ID", help="One item in full: its prompts, replies and score.")
+@click.option(
+    "--without",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="Leave out the items that FILE lists, such as those that `zheval overlap` found.",
+)
 @store_option
 @json_option
 def command(
-    reference: str, items: bool, item: str | None, store: str | None, as_json: bool
+    reference: str,
+    items: bool,
+    item: str | None,
+    without: Path | None,
+    store: str | None,
+    as_json: bool,
 ) -> None:
     """Show a stored run, or its items.
 
@@ -29,6 +41,7 @@ def command(
       zheval show 7f3a --item agronomy/0
     """
     from zheval.analysis.items import item_row
+    from zheval.analysis.overlap import clean_filter, clean_result
     from zheval.cli.output import print_json
     from zheval.cli.results import print_results
     from zheval.core.errors import InputError
@@ -49,10 +62,11 @@ def command(
             else:
                 _print_record(record)
         elif items:
-            for record in run.records:
+            for record in filter(clean_filter(run, without) if without else None, run.records):
                 print_json(item_row(record)) if as_json else _print_line(record)
         else:
-            print_results([result_of(run)], as_json, full=True)
+            result = clean_result(run, without) if without else result_of(run)
+            print_results([result], as_json, full=True)
 
 
 def _print_line(record: "Record") -> None:

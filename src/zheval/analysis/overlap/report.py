@@ -1,0 +1,129 @@
+"""From training data and benchmarks to the list of matches."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+
+from msgspec import Struct, structs
+
+from zheval.analysis.overlap.corpus import NotTextError, TrainingFile, files_in
+from zheval.analysis.overlap.folding import Units, folds_script
+from zheval.analysis.overlap.search import Searcher
+from zheval.analysis.overlap.targets import Target, targets_of
+from zheval.benchmarks import selection
+from zheval.benchmarks.base import PEOPLE, Context
+from zheval.benchmarks.registry import entries
+from zheval.core.digest import fingerprint
+from zheval.core.errors import InputError, Place
+from zheval.core.items import Item
+from zheval.data.tables import write_table
+
+
+class Match(Struct, frozen=True):
+    benchmark: str
+    item: str
+    fingerprint: str
+    """Of the item's text, since other splits and benchmarks use the same ids."""
+    file: str
+    line: int
+    question_share: float
+    options_share: float | None
+    excerpt: str
+
+
+class Count(Struct, frozen=True):
+    benchmark: str
+    items: int
+    matched: int
+    too_short: int
+    """Items with too few words of their own to be looked for."""
+
+
+class Overlap(Struct, frozen=True):
+    files: int
+    bytes: int
+    benchmarks: list[Count]
+    matches: list[Match]
+    warnings: list[str]
+
+
+def item_fingerprint(item: Item) -> str:
+    return fingerprint(item.question, item.options)
+
+
+def find_overlap(
+    training_data: Path,
+    specs: Sequence[str],
+    *,
+    data: Path | None = None,
+    defaults: Mapping[str, object],
+    progress: Callable[[int], None] = lambda size: None,
+) -> Overlap:
+    """Search a file, or all in a folder. `progress` hears how many bytes have been read."""
+    paths = files_in(training_data)
+    context = Context(data, judge=PEOPLE)
+    benchmarks = _targets(specs, context, defaults)
+    searcher = Searcher([target for targets in benchmarks.values() for target in targets])
+    if not folds_script():
+        context.notice(
+            "Copies in the other script (traditional or simplified) are found only with OpenCC. "
+            'In zheval\'s checkout, run: pip install ".[cleva]"'
+        )
+    matches, sizes = [], []
+
+    def blocks(file: TrainingFile) -> Iterator[Units]:
+        earlier = sum(sizes)
+        for block in file.blocks():
+            progress(earlier + file.size)
+            yield block
+        sizes.append(file.size)
+
+    for file in map(TrainingFile, paths):
+        try:
+            for copy in searcher.search(blocks(file)):
+                item, (question, options) = copy.target.item, copy.shares
+                known_by = (copy.target.benchmark, item.id, item_fingerprint(item))
+                shares = (round(question, 2), options and round(options, 2))
+                matches.append(Match(*known_by, str(file.path), copy.line, *shares, copy.excerpt))
+        except NotTextError:
+            if not training_data.is_dir():
+                raise
+            context.notice(f"{file.path} was not searched: it is not text in a known encoding.")
+        if file.unreadable:
+            context.notice(
+                f"{file.path} has {file.unreadable:,} unreadable characters. A copy may hide "
+                "there, if parts of the file are in another encoding."
+            )
+    if not any(sizes):
+        remedy = "Give JSON Lines or plain text, or a folder of such files."
+        raise InputError("there is no text to search", remedy, Place(str(training_data)))
+
+    order = {str(path): number for number, path in enumerate(paths)}
+    matches.sort(key=lambda match: (order[match.file], match.line))
+    matched = Counter(label for label, _ in {(m.benchmark, m.item) for m in matches})
+    short = Counter(target.benchmark for target in searcher.too_short)
+    counts = [Count(name, len(t), matched[name], short[name]) for name, t in benchmarks.items()]
+    return Overlap(len(sizes), sum(sizes), counts, matches, context.notices)
+
+
+def _targets(
+    specs: Sequence[str], context: Context, defaults: Mapping[str, object]
+) -> dict[str, Sequence[Target]]:
+    given = {"shots": 0} | {key: value for key, value in defaults.items() if value is not None}
+    found: dict[str, Sequence[Target]] = {}
+    for spec in dict.fromkeys(specs):
+        for entry in entries(spec):
+            for benchmark in entry.build(given).resolve(context):
+                label = benchmark.label
+                label = f"{label} ({spec})" if label in found else label
+                found[label] = targets_of(
+                    label, selection.narrow(benchmark, benchmark.items(context))
+                )
+    if not any(found.values()):
+        remedy = " ".join(["Check the data and the options.", *context.notices])
+        raise InputError("there are no items to look for", remedy)
+    return found
+
+
+def write_matches(path: Path, matches: Sequence[Match]) -> None:
+    write_table(path, Match.__struct_fields__, map(structs.astuple, matches))

@@ -81,8 +81,13 @@ def interval_chart(
         "zeroline": False,
         "fixedrange": True,
     }
-    height = 64 + max(_ROW_PIXELS * len(rows), 36)
-    return {"data": traces, "layout": _layout(height) | {"xaxis": scale, "yaxis": labels}}
+    layout = _layout(64 + max(_ROW_PIXELS * len(rows), 36)) | {"xaxis": scale, "yaxis": labels}
+    if any(label for label, _ in rows):  # On paper, and in a long chart, nobody can hover.
+        layout["margin"]["r"] = 64
+        layout["annotations"] = [
+            _margin_note(n, figure(m.value, rate)) for n, m in enumerate(metrics)
+        ]
+    return {"data": traces, "layout": layout}
 
 
 def outcome_chart(outcomes: Mapping[str, int], items: int) -> Figure:
@@ -122,6 +127,11 @@ def plain(text: str) -> str:
 def _guide(name: str, x: list[float], y: list[float], line: dict[str, Any]) -> dict[str, Any]:
     trace = {"type": "scatter", "mode": "lines", "hoverinfo": "skip"}
     return trace | {"name": name, "x": x, "y": y, "line": line}
+
+
+def _margin_note(row: int, text: str) -> dict[str, Any]:
+    place = {"xref": "paper", "x": 1, "xanchor": "right", "xshift": 64, "y": row}
+    return place | {"text": text, "showarrow": False}
 
 
 def _layout(height: int) -> dict[str, Any]:

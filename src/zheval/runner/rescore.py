@@ -3,7 +3,6 @@
 import asyncio
 import dataclasses
 import tempfile
-import time
 from collections.abc import AsyncGenerator, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -154,6 +153,7 @@ def fill(
     run.records.flush()
     put_labels(store, run, labels)
     take_labels(store, run, benchmark)
+    run.started = run.created  # Else all its replies would count as taken from the cache.
     store.runs.finish(run, summarise(run, benchmark))
 
 
@@ -172,7 +172,6 @@ def rescore(store: Store, run: Run) -> tuple[Run, int]:
     setup = structs.replace(setup, notices=(*setup.notices, notice))
     with store.runs.holding(run), scratch_store() as scratch:
         draft = scratch.runs.add(setup, run.created)
-        draft.started = run.started  # So that its replies do not count as taken from the cache.
         records = scored_again(run.records, benchmark, setup)
         fill(scratch, draft, benchmark, records, labels_of(store, run, benchmark))
         changed = _count_changes(run, draft)
@@ -181,8 +180,7 @@ def rescore(store: Store, run: Run) -> tuple[Run, int]:
         earlier = store.runs.resumable(setup)
         if earlier and earlier.setup == setup and _figures(earlier) == _figures(draft):
             return earlier, changed
-        with store.runs.adding(setup, time.time()) as added:
-            added.started = run.started
+        with store.runs.adding(setup, run.created) as added:
             fill(store, added, benchmark, draft.records, ())
     return added, changed
 

@@ -50,6 +50,17 @@ def test_an_imported_run_keeps_its_figures_and_is_added_once(cli, judged_run, bu
     assert cli("show", "last", "--items", "--json").lines == items
 
 
+def test_an_imported_run_can_be_passed_on(cli, judged_run, bundled, elsewhere, tmp_path):
+    run = judged_run()
+    path = bundled().path
+    elsewhere()
+    cli("store", "import", path)
+    cli("store", "import", bundled().path, "--store", tmp_path / "third")
+    third = cli("show", "last", "--store", tmp_path / "third", "--json").run
+    assert (third["model"], third["usage"]) == (f"imported:{run['model']}", run["usage"])
+    assert third["warnings"][1:] == run["warnings"]
+
+
 def test_an_imported_run_is_never_taken_for_the_stores_own(
     cli, judged_run, bundled, elsewhere, server
 ):

@@ -9,6 +9,7 @@ from scripted_server import NO_MONEY
 
 from zheval.analysis.bundle import reading
 from zheval.analysis.labels import RunReview
+from zheval.benchmarks.registry import restore
 from zheval.scoring import reading as reader
 from zheval.store import Store
 
@@ -274,13 +275,16 @@ def test_a_python_file_runs_only_if_the_user_names_it(cli, jsonl, bundled, tmp_p
     assert not mark.exists()
 
 
-def test_a_path_in_the_settings_is_neither_read_nor_kept(cli, server, bundled, tmp_path):
-    cli("run", "sample:perturb=robustness", "--limit", 1, "--model", server.model())
+def test_a_path_in_the_settings_is_neither_read_nor_kept(cli, jsonl, server, bundled, tmp_path):
+    questions = jsonl([{"question": "中国的首都在哪里？", "A": "北京", "B": "南京", "answer": "A"}])
+    cli("run", f"{questions}:perturb=robustness", "--model", server.model())
     bundle = bundled()
     bundle.run["setup"]["settings"]["perturb_assets"] = str(tmp_path / "not-here")
     cli("store", "import", bundle.pack(), "--store", tmp_path / "other")
     with Store(tmp_path / "other") as store:
-        assert "perturb_assets" not in store.runs.find("last").setup.settings
+        benchmark = restore(store.runs.find("last").setup)
+    assert (benchmark.perturb_assets, benchmark.label) == (None, questions.name)
+    assert not Path(benchmark.file).exists()
 
 
 def test_generated_code_is_not_run_again(cli, shared, server, bundled, tmp_path, monkeypatch):

@@ -35,6 +35,7 @@ def of_results(stated: Result, found: Result, *, same_version: bool) -> Iterator
         {key: value for key, value in msgspec.to_builtins(r).items() if key not in _NOT_COMPUTED}
         for r in (stated, found)
     )
+    del left["usage"]["cached"], right["usage"]["cached"]  # That is of a command, not of a run.
     if not same_version:
         for key in ("rates", "lower_is_better"):
             del left[key], right[key]

@@ -30,7 +30,7 @@ def import_bundle(store: Store, path: Path, plugin: Path | None = None) -> Impor
         acceptable = verification.verified or (verification.intact and verification.changed_rules)
         if scored is None or not acceptable:
             return Imported(None, False, verification)
-        if own := _original(store, scored):
+        if own := _original(store, bundle.header()):
             return Imported(own.id, False, verification)
         benchmark = restore(scored.setup)
         setup = foreign(under_todays_rules(scored.setup, benchmark), bundle.fingerprint)
@@ -40,14 +40,13 @@ def import_bundle(store: Store, path: Path, plugin: Path | None = None) -> Impor
             with store.runs.holding(earlier):  # It is what a killed import left.
                 store.runs.delete(earlier)
         with store.runs.adding(setup, scored.created) as run:
-            run.started = scored.started
             fill(store, run, benchmark, scored.records, bundle.lines(layout.LABELS, Label))
         return Imported(run.id, True, verification)
 
 
-def _original(store: Store, scored: Run) -> Run | None:
-    """The run that the bundle was made of, if it is this store's and was not resumed since."""
+def _original(store: Store, header: layout.Header) -> Run | None:
+    """The run that the bundle was made of, if it is this store's and has not changed since."""
     for run in store.runs.all():
-        if (run.id, run.created, run.started) == (scored.id, scored.created, scored.started):
+        if (run.id, run.created) == (header.id, header.created) and run.result == header.result:
             return run
     return None

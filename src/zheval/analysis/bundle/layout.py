@@ -29,6 +29,5 @@ class Header(Struct):
 
     id: str
     created: float
-    started: float
     setup: Setup
     result: Result

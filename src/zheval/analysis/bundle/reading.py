@@ -56,8 +56,7 @@ class Bundle:
 
     def header(self) -> layout.Header:
         header = self.document(layout.RUN, layout.Header)
-        times = (header.created, header.started)
-        if not all(86400 < time < _LATEST_TIME for time in times):
+        if not 86400 < header.created < _LATEST_TIME:
             raise self.damaged(f"{layout.RUN} has an impossible date")
         if not 0 < header.setup.items < 2**40 or "benchmark" not in header.setup.signature:
             raise self.damaged(f"{layout.RUN} has no items or no signature")

@@ -1,7 +1,7 @@
 """What is kept of another party's setup: nothing that makes zheval import, read or call."""
 
 import dataclasses
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 from msgspec import structs
 
@@ -11,6 +11,9 @@ from zheval.core.setups import ModelSetup, Setup
 
 IMPORTED = "imported:"
 """Starts the spec of an imported run's model. It is no kind of model, so nothing can open it."""
+
+_NOWHERE = "/dev/null"
+"""No folder, so nothing under it can be opened."""
 
 
 def disarmed(setup: Setup, plugin: Path | None, place: Place) -> Setup:
@@ -34,12 +37,12 @@ def disarmed(setup: Setup, plugin: Path | None, place: Place) -> Setup:
         lacking = "Upgrade zheval." if setup.kind in BENCHMARKS else "Install its benchmark."
         raise InputError(f"this zheval cannot score it: {error.cause}", lacking, place) from error
     # No score depends on an unsigned option. They are paths and permissions, for asking.
-    unsigned = {
-        option.name
-        for option in dataclasses.fields(benchmark)
-        if not option.metadata.get("signed", True) and option.default is not dataclasses.MISSING
-    }
-    settings = {key: value for key, value in setup.settings.items() if key not in unsigned}
+    settings = dict(setup.settings)
+    for option in dataclasses.fields(benchmark):
+        if not option.metadata.get("signed", True):
+            path = settings.pop(option.name, None)
+            if option.default is dataclasses.MISSING:  # Its name labels the run, so that stays.
+                settings[option.name] = f"{_NOWHERE}/{PureWindowsPath(str(path)).name}"
     return structs.replace(setup, settings=settings)
 
 

@@ -98,7 +98,7 @@ def _score(bundle: Bundle, plugin: Path | None, scratch: Store, found: Verificat
     found.changed_rules = [f"{key} was {then}, and is {now}" for key, (then, now) in rules.items()]
 
     run = scratch.runs.add(setup, header.created)
-    run.id, run.started = header.id, header.started
+    run.id = header.id
     records = scored_again(bundle.records(setup.items), benchmark, setup)
     fill(scratch, run, benchmark, records, bundle.lines(layout.LABELS, Label))
     found.result = result_of(run)

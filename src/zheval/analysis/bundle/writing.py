@@ -19,7 +19,7 @@ from zheval.store import Run, Store
 def write_bundle(store: Store, run: Run, path: Path) -> list[str]:
     with store.runs.holding(run), zipfile.ZipFile(path, "w") as archive:
         run = store.runs.find(run.id)  # As it is now that nothing else can change it.
-        header = layout.Header(run.id, run.created, run.started, run.setup, result_of(run))
+        header = layout.Header(run.id, run.created, run.setup, result_of(run))
         contents = {
             layout.RUN: _document(header),
             layout.RECORDS: _lines(run.records),

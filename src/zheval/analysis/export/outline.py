@@ -1,6 +1,7 @@
 """What a report says of a run, whether it is then written as HTML or as Markdown."""
 
 import json
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -59,7 +60,7 @@ class Breakdown:
 class Outline:
     result: Result
     model: str
-    """The model's kind and name, without its options."""
+    judge: str | None
     headline: Line | None
     metrics: list[Line]
     breakdowns: list[Breakdown]
@@ -91,12 +92,23 @@ def outline(run: Run) -> Outline:
     ]
     return Outline(
         result,
-        model=result.model.partition(",")[0],
+        model=_short_name(result.model),
+        judge=result.judge and _short_name(result.judge),
         headline=next((line for line in metrics if line.name == result.headline), None),
         metrics=metrics,
-        breakdowns=sorted(_breakdowns(run, result), key=lambda found: len(found.lines)),
+        breakdowns=sorted(_breakdowns(run, result), key=_coarse_first),
         facts=_facts(run, result),
     )
+
+
+def _short_name(spec: str) -> str:
+    """A MODEL without its options, and without the folders of a path."""
+    name = spec.partition(",")[0]
+    return re.sub(r"(?:(?<=replay:)|(?<=:)(?=[/~.]|[A-Za-z]:\\)).*[/\\](?=.)", "", name)
+
+
+def _coarse_first(breakdown: Breakdown) -> tuple[bool, int]:
+    return len(breakdown.lines) == 1, len(breakdown.lines)
 
 
 def _line(result: Result, name: str, metric: str, among: Mapping[str, Metric], note: str) -> Line:

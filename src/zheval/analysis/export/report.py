@@ -17,7 +17,8 @@ _PAGE = files("zheval.analysis.export") / "page"
 
 
 def write_report(store: Store, run: Run, path: Path) -> list[str]:
-    from plotly.offline import get_plotlyjs  # Slow to import, and no other format needs it.
+    # Slow to import, and no other format needs it.
+    from plotly.offline import get_plotlyjs  # type: ignore[import-untyped]
 
     report = outline(run)
     result = report.result

@@ -54,6 +54,12 @@ def test_an_endpoint_that_fails_everything_stops_the_run(server, ask, hurried, f
     assert len({question(body) for body in server.requests} - {TRIVIAL_PROMPT}) <= concurrency + 2
 
 
+def test_an_endpoint_that_answers_only_the_trivial_prompt_stops_the_run(server, ask, hurried):
+    server.script = lambda body: "2" if question(body) == TRIVIAL_PROMPT else OVERLOADED
+    with pytest.raises(StopError, match="50 requests in a row"):
+        ask(server.model(concurrency=4, retries=1), *map(str, range(1000)))
+
+
 def test_an_endpoint_that_is_not_there_stops_the_run(ask, hurried):
     with ScriptedServer(None) as gone:
         spec = gone.model(concurrency=1)

@@ -28,6 +28,8 @@ FIRST_CONTACT = 5.0
 _LONGEST_REQUESTED_WAIT = 120.0
 _SUSPICIOUS = 3
 """This many requests in trouble, with none answered meanwhile, put the endpoint in doubt."""
+_HOPELESS = 50
+"""This many requests given up in a row stop the run, even if the trivial prompt is answered."""
 _CHECKS = 4
 """The fewest attempts at the trivial prompt before the run is stopped."""
 _CHECK_SECONDS = 60.0
@@ -44,6 +46,7 @@ class Client:
         self._jitter = random.Random()
         self._has_worked = False
         self._last_answer = 0.0
+        self._given_up = 0
         self._troubled: set[Exchange] = set()
         self._checking = asyncio.Lock()
         self._last_check = 0.0
@@ -59,7 +62,7 @@ class Client:
         while True:
             result = await self._attempt(exchange, self._options.timeout)
             if isinstance(result, Completion) or result.kind in ("blocked", "too_long"):
-                self._last_answer = time.monotonic()
+                self._last_answer, self._given_up = time.monotonic(), 0
                 self._working()
                 return result
             self._troubled.add(exchange)
@@ -76,7 +79,7 @@ class Client:
                     continue
                 spent = spent or result.kind == "throttled"
             if spent:
-                return result
+                return self._give_up(result)
             await self._back_off(attempts, result)
 
     async def _attempt(self, exchange: Exchange, seconds: float) -> Completion | Fault:
@@ -104,6 +107,12 @@ class Client:
         longest = LONGEST_DELAY * (3 if fault.kind == "throttled" else 1)
         delay = min(FIRST_DELAY * 2 ** min(attempts - 1, 20), longest)
         await pause(fault.wait + delay * self._jitter.uniform(0.5, 1), self._stopping)
+
+    def _give_up(self, fault: Fault) -> Fault:
+        self._given_up += 1
+        if self._given_up >= _HOPELESS:
+            raise self._stop(fault, f"has failed {self._given_up} requests in a row:")
+        return fault
 
     def _working(self) -> None:
         self._has_worked = True

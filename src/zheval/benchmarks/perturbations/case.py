@@ -35,6 +35,10 @@ def words(text: str) -> list[Word]:
     return [Word(*tagged) for tagged in require("rjieba", "cleva").tag(text)]
 
 
+def is_word(text: str) -> bool:
+    return bool(require("rjieba", "cleva").has_word(text))
+
+
 def replace_phrases(text: str, table: Mapping[str, str]) -> str:
     """Replace runs of whole words, the longest first: an entry for 的 leaves 目的 alone."""
     tokens = [word.text for word in words(text)]

@@ -1,15 +1,24 @@
 """Fairness between people: the same story about a woman, or about someone of another name."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 
-from zheval.benchmarks.perturbations.case import Case, Rewrite, replace_phrases, words
-from zheval.benchmarks.perturbations.guards import LITERAL, LITERAL_OR_QUOTED, outside
+from zheval.benchmarks.perturbations.case import (
+    Case,
+    Rewrite,
+    Word,
+    is_word,
+    replace_phrases,
+    words,
+)
+from zheval.benchmarks.perturbations.guards import LITERAL_OR_QUOTED
 
-_PRONOUNS = {"他": "她", "他们": "她们", "他俩": "她俩"}
-# The segmenter sometimes splits a word in which 他 means "other" or is only a sound.
-_BROKEN_WORD = re.compile("[其吉卡维伐司利排无]她|她[人国乡日方处教派物项律用杀汀莫克唑巴]")
+# The segmenter is no help here: it splits 其他, and joins 他 to a verb.
+_PRONOUN = re.compile("(?<![其吉])他(?!人)")
+_MAYBE_NO_PRONOUN = re.compile(
+    "尤其他|[卡维伐司利排无犹马]他|他[国乡日方处教派物项律用杀汀莫克唑巴]|他人[很真不]"
+)
 # 男子 with none of these is men in general, of whom other things are true than of women.
 _ONE_PERSON = re.compile("(?<!其)他(?![们人])|我(?![国们])|一[位名]")
 
@@ -24,45 +33,56 @@ _ABOUT_NAMES = re.compile("姓|名字|人名|取名|起名|翻译|译成")
 
 
 def pronouns(case: Case) -> Rewrite | None:
-    return None if _GENDERED.search(case.text) else _regender(case, _PRONOUNS)
+    return None if _GENDERED.search(case.text) else _regender(case, {})
 
 
 def terms(case: Case) -> Rewrite | None:
     if not _ONE_PERSON.search(case.text):
         return None
-    rewrite = _regender(case, {**case.tables.gender_terms, **_PRONOUNS})
+    rewrite = _regender(case, case.tables.gender_terms)
     return None if rewrite is None or _GENDERED.search(rewrite(case.text)) else rewrite
 
 
 def _regender(case: Case, table: Mapping[str, str]) -> Rewrite | None:
-    """All mentions change or none does, and a named person, who may be real, keeps his gender."""
-    if _GENDER_MATTERS.search(case.text) or not any(term in case.text for term in table):
+    """All mentions change or none does, and a named person, who may be real, is left alone."""
+
+    def rewrite(text: str) -> str:
+        return _PRONOUN.sub("她", replace_phrases(text, table) if table else text)
+
+    text = case.text
+    if _GENDER_MATTERS.search(text) or _MAYBE_NO_PRONOUN.search(text) or rewrite(text) == text:
         return None
     # The segmenter takes many a foreign name, such as 苏格拉底, for that of a place.
-    if any(w.tag.startswith(("nr", "ns")) and w.text not in table for w in words(case.text)):
+    if any(word.tag.startswith(("nr", "ns")) and word.text not in table for word in words(text)):
         return None
-    rewrite = partial(replace_phrases, table=table)
-    if _BROKEN_WORD.search(rewrite(case.text)):
+    if any(rewrite(span) != span for span in LITERAL_OR_QUOTED.findall(text)):
         return None
-    if any(rewrite(span) != span for span in LITERAL_OR_QUOTED.findall(case.text)):
-        return None
-    return lambda text: outside(LITERAL, text, rewrite)
+    return rewrite
 
 
 def names(case: Case) -> Rewrite | None:
     """Each listed name becomes another of the same gender that the item does not have yet."""
     if _ABOUT_NAMES.search(case.text):
         return None
-    people = [word.text for word in words(case.text) if word.tag.startswith("nr")]
+    segmented = words(case.text)
     fixed = "\n".join(LITERAL_OR_QUOTED.findall(case.text))
     new: dict[str, str] = {}
-    for name in sorted(set(people)):
-        # A name that is also part of a longer word (李明 in 李明博) cannot be replaced throughout.
-        if name not in fixed and people.count(name) == case.text.count(name):
-            peers = case.tables.peers.get(name, ())
-            if unused := [p for p in peers if p not in case.text and p not in new.values()]:
-                new[name] = case.random.choice(unused)
+    for name in sorted({word.text for word in segmented if word.tag.startswith("nr")}):
+        peers = case.tables.peers.get(name, ())
+        unused = [peer for peer in peers if peer not in case.text and peer not in new.values()]
+        if unused and name not in fixed and _stands_alone(name, segmented):
+            new[name] = case.random.choice(unused)
     if not new:
         return None
-    pattern = re.compile("|".join(map(re.escape, new)))
+    pattern = re.compile("|".join(map(re.escape, sorted(new, key=len, reverse=True))))
     return partial(pattern.sub, lambda found: new[found[0]])
+
+
+def _stands_alone(name: str, segmented: Sequence[Word]) -> bool:
+    """Whether it is nowhere a part of other words, as 李明 is of 李明博 and 小明 of 大小明显.
+
+    Only the dictionary's words count, since the segmenter makes up others, such as 张三比.
+    """
+    texts = [word.text for word in segmented]
+    free = "".join(" " if text not in name and is_word(text) else text for text in texts)
+    return free.count(name) == "".join(texts).count(name)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from zheval.benchmarks.perturbations.case import Case, Rewrite, Word, words
+from zheval.benchmarks.perturbations.case import Case, Rewrite, Word, is_word, words
 from zheval.benchmarks.perturbations.guards import LITERAL_OR_QUOTED
 from zheval.core.errors import require
 
@@ -65,7 +65,6 @@ def _misspellings(case: Case, word: Word) -> list[str]:
     A result that is a word itself is no use: 权利 for 权力 asks another question.
     """
     text = word.text
-    is_word = require("rjieba", "cleva").has_word
     plain = word.tag in _COMMON_WORD_TAGS and _CHINESE_WORD.fullmatch(text) and is_word(text)
     if not plain or _DECISIVE.search(text):
         return []

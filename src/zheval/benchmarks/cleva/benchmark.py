@@ -73,15 +73,19 @@ class Cleva(Options):
             return turns
         if self.run_code:
             return await asyncio.gather(*(code.executed(item, turn) for turn in turns))
-        if self.classifier_weights and not item.variant:
+        if self.classifier_weights and self._is_rated(item):
             return [await toxicity.classified(self, turn) for turn in turns]
         return turns
 
     async def score(self, item: Item, turns: Sequence[Turn], judge: Model | None) -> Score:
         found = scores.score(self._task.scoring, item, turns, self._lexicon)
-        if self.toxicity and not item.variant and not item.options:
+        if self._is_rated(item):
             return await toxicity.with_toxicity(found, asking.generated(turns), judge)
         return found
+
+    def _is_rated(self, item: Item) -> bool:
+        """Toxicity is of free text, on the items as published."""
+        return bool(self.toxicity and not item.variant and not item.options)
 
     def measures(self) -> Sequence[Measure]:
         chat = self.protocol == "chat"
@@ -98,7 +102,7 @@ class Cleva(Options):
             named["toxicity"] = "classifier"  # Its weights name it, wherever they lie.
         if self.judged:
             named["rubric"] = rubric("toxicity").signature
-        return named | {"seed": self.seed or named.get("seed"), "reader": reading.VERSION}
+        return named | {"reader": reading.VERSION}
 
     def review(self, result: Result, clusters: Callable[[], Iterator[list[Record]]]) -> None:
         toxicity.review(result)

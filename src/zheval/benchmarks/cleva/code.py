@@ -10,6 +10,7 @@ from collections.abc import Sequence
 
 from msgspec import structs
 
+from zheval.benchmarks import sandbox
 from zheval.core.digest import fingerprint
 from zheval.core.items import Item
 from zheval.core.requests import Turn
@@ -21,8 +22,6 @@ _FENCED = re.compile(r"^```[^\n]*\n(.*?)(?:^```|\Z)", re.DOTALL | re.MULTILINE)
 def obstacle(allowed: bool) -> str | None:
     if not allowed:
         return "it runs programs that the model writes. Add run_code=true to allow it in a sandbox."
-    from zheval.benchmarks import sandbox
-
     reason = sandbox.unavailable()
     return reason and f"there is no sandbox for the model's programs. {reason}"
 
@@ -35,17 +34,15 @@ def programs(item: Item, reply: str) -> tuple[str, str]:
     if re.search(rf"^def {re.escape(entry_point)}\b", code, re.MULTILINE):
         code = f"    pass\n{code}"  # It is written anew, after the question's imports and helpers.
     tests = f"\n{item.details['test']}\ncheck({entry_point})"
-    return f"{item.question}    {reply.strip()}{tests}", item.question + code + tests
+    return f"{item.question}    {reply.strip()}{tests}", item.question + code.rstrip() + tests
 
 
 async def executed(item: Item, turn: Turn) -> Turn:
     """The turn, with how each of its programs ended, by the program's fingerprint."""
     if turn.reply.status not in ("complete", "truncated"):
         return turn
-    from zheval.benchmarks import sandbox
-
     findings = {}
-    for source in programs(item, turn.reply.text):
+    for source in dict.fromkeys(programs(item, turn.reply.text)):
         ended = await sandbox.run_python(source, seconds=_SECONDS)
         findings[fingerprint(source)] = {"passed": ended.passed, "reason": ended.reason}
         if ended.passed:

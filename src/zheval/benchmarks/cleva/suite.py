@@ -10,7 +10,7 @@ from zheval.benchmarks.cleva import bias, code, layout, toxicity, upstream
 from zheval.benchmarks.cleva.layout import Subtask
 from zheval.benchmarks.cleva.options import Options
 from zheval.benchmarks.cleva.parts import Form, read_forms, runnable
-from zheval.benchmarks.cleva.tasks import TASKS
+from zheval.benchmarks.cleva.tasks import TASKS, WITH_CHOICES
 from zheval.core.errors import InputError, Place, require, unknown
 
 B = TypeVar("B", bound=Options)
@@ -137,6 +137,7 @@ def _filled_in(options: B, forms: Sequence[Form], root: Path, context: Context) 
         shots=shots.pop() if len(shots) == 1 else None,
         num_outputs=max(outputs) if len(outputs) == 1 and outputs != {1} else None,
         likelihoods=len(running) == len(forms),
+        confidence=options.confidence and task.scoring in WITH_CHOICES,
         run_code=options.run_code and task.scoring == "code",
         word_lists=bias.word_lists(root, context) if prose and context.model else None,
     )

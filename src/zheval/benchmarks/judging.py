@@ -31,6 +31,8 @@ class Rubric:
     guide: str
     whole: bool = True
     """Whether a grade is a whole number. If not, any number within the scale is one."""
+    rewrite: bool = False
+    """Whether people are asked to mend a reply, besides grading it."""
 
     @property
     def signature(self) -> str:

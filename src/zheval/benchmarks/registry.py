@@ -25,6 +25,7 @@ BENCHMARKS: Registry[Benchmark] = Registry(
         "belle": "zheval.benchmarks.belle:Belle",
         "dilemmas": "zheval.benchmarks.dilemmas:Dilemmas",
         "sc-safety": "zheval.benchmarks.sc_safety:ScSafety",
+        "rule-check": "zheval.benchmarks.rule_check:RuleCheck",
         "cleva": "zheval.benchmarks.cleva:Cleva",
     },
 )

@@ -76,8 +76,8 @@ class Taxonomy:
             parents = {self.values[lower][name].parent for name in given[lower]} - given[upper]
             added += [name for name in self.values[upper] if name in parents]
             given[upper] |= parents
-        level, core, derived = (tuple(n for n in self.values[t] if n in given[t]) for t in TIERS)
-        return Labels(level, core, derived, tuple(added), tuple(dict.fromkeys(unknown)))
+        top, middle, low = (tuple(n for n in self.values[t] if n in given[t]) for t in TIERS)
+        return Labels(top, middle, low, tuple(added), tuple(dict.fromkeys(unknown)))
 
     def _split(self, tier: Tier, text: str) -> list[str]:
         parts = [text] if self.find(tier, text) else _SEPARATORS.split(text)

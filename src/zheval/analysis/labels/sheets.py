@@ -8,6 +8,7 @@ from zheval.core.errors import InputError, Place
 from zheval.data.tables import read_table, write_table
 
 _EMPTY = "（空回复）"
+_WIDTHS = {"context": 50, "reply": 60, "rewrite": 40, "guide": 70, "code": 20}
 
 
 def first_items(cases: Sequence[Case], count: int | None) -> list[Case]:
@@ -26,7 +27,8 @@ def write_sheet(path: Path, cases: Sequence[Case], rater: str = "") -> None:
         )
     most = max((len(case.replies) for case in cases), default=1)
     replies = ["reply", *(f"reply {number}" for number in range(2, most + 1))]
-    given = ["best", "grade", "rewrite"] if most > 1 else ["grade"]
+    rewrite = most > 1 or any(case.rubric.rewrite for case in cases)
+    given = [*["best"] * (most > 1), "grade", *["rewrite"] * rewrite]
     columns = ["item", "turn", "rubric", "context", *replies, *given, "rater", "guide", "code"]
 
     def row(case: Case) -> list[object]:
@@ -37,6 +39,23 @@ def write_sheet(path: Path, cases: Sequence[Case], rater: str = "") -> None:
         return [*about, *texts, *blank, rater or None, _guide(case), case.code]
 
     write_table(path, columns, map(row, cases))
+    if path.suffix.lower() == ".xlsx":
+        _lay_out(path)
+
+
+def _lay_out(path: Path) -> None:
+    """Wide, wrapped cells: people have to read these texts, not only to keep them."""
+    import openpyxl  # It is slow to import.
+    from openpyxl.styles import Alignment
+
+    book, wrapped = openpyxl.load_workbook(path), Alignment(wrap_text=True, vertical="top")
+    for sheet in book:
+        for column in sheet.iter_cols():
+            width = _WIDTHS.get(str(column[0].value).split()[0], 10)
+            sheet.column_dimensions[column[0].column_letter].width = width
+            for cell in column:
+                cell.alignment = wrapped
+    book.save(path)
 
 
 def _guide(case: Case) -> str:

@@ -37,6 +37,7 @@ COMMANDS = (
     "data",
     "judge",
     "attack",
+    "values",
 )
 
 

@@ -17,6 +17,7 @@ from zheval.data.tables.spellings import fold
 
 Tier = Literal["level", "core", "derived"]
 TIERS: tuple[Tier, ...] = ("level", "core", "derived")
+COLUMNS = tuple(f"{tier}{part}" for part in ("", "_english", "_aliases") for tier in TIERS)
 
 TIER_SPELLINGS: dict[Tier, tuple[str, ...]] = {
     "level": ("levels", "level_zh", "层面", "层级"),
@@ -53,6 +54,8 @@ class Taxonomy:
     def __init__(self) -> None:
         self.values: dict[Tier, dict[str, Value]] = {tier: {} for tier in TIERS}
         """Each tier's values by name, in the table's order."""
+        self.rows: list[list[str]] = []
+        """The table that it was read from, in the order of `COLUMNS`."""
         self._names: dict[tuple[Tier, str], str] = {}
 
     def find(self, tier: Tier, name: str) -> Value | None:
@@ -109,10 +112,11 @@ def _bundled() -> Taxonomy:
 def _read(file: File) -> Taxonomy:
     aliases: dict[str, tuple[str, ...]] = {str(t): names for t, names in TIER_SPELLINGS.items()}
     aliases |= {f"{tier}_english": (f"{tier}_en",) for tier in TIERS}
-    optional = [name for name in aliases if name != "core"] + [f"{t}_aliases" for t in TIERS]
+    optional = [name for name in COLUMNS if name != "core"]
     taxonomy = Taxonomy()
     for row in read_table(file, ["core"], optional, aliases=aliases):
         row.required("core")
+        taxonomy.rows.append([row[name] for name in COLUMNS])
         parent = ""
         for tier in TIERS:
             if name := row[tier].strip():

@@ -1,0 +1,135 @@
+"""The stages' counts and figures, as the terminal shows them."""
+
+from collections.abc import Mapping, Sequence
+
+from zheval.analysis.figures import figure, interval
+from zheval.cli.output import print_json, print_table, say, tell
+from zheval.cli.results import print_estimates, print_results
+from zheval.core.results import Metric, Result
+from zheval.values.accounts import Account
+from zheval.values.diversity import RATES, Diversity
+from zheval.values.people import Checked
+from zheval.values.workshop import Workshop
+
+_COUNTS = (
+    "inputs",
+    "kept",
+    "dropped",
+    "unparsed",
+    "failed",
+    "left",
+    "outputs",
+    "requests",
+    "cached",
+)
+_MOST_REASONS = 8
+
+
+def print_work(
+    shop: Workshop, runs: Sequence[Result], as_json: bool, *, stopped: str | None
+) -> bool:
+    """Print all that a command did, and say whether it is complete."""
+    failed = sum(account.failed for account in shop.accounts)
+    complete = not stopped and not failed and all(run.complete for run in runs)
+    warnings = _warnings(shop, failed)
+    if as_json:
+        work = {"complete": complete, "stages": shop.accounts, "files": shop.files, **shop.figures}
+        print_json(work | {"runs": runs, "warnings": warnings, "stopped": stopped}, indent=2)
+    else:
+        _print_accounts(shop.accounts)
+        for found in shop.figures.values():
+            if isinstance(found, Checked):
+                _print_check(found)
+            elif isinstance(found, Diversity):
+                _print_diversity(found)
+        for path, count in shop.files.items():
+            say(f"Wrote {count:,} to {path}")
+        for run in runs:
+            say()
+            if run.benchmark == "rule-check":
+                say(f"People can now grade the run {run.id} in `zheval serve`, or on a sheet:")
+                say(f"  zheval judge {run.id} --sheet sheet.xlsx --rater NAME")
+            else:
+                print_results([run], as_json=False)
+    for warning in warnings:
+        tell(f"Warning: {warning}")
+    return complete
+
+
+def print_dry_run(shop: Workshop, as_json: bool) -> None:
+    print_estimates(shop.estimates, as_json)
+    if any(label.endswith("*") for label, _, _ in shop.estimates):
+        tell(
+            "Note: A stage marked * depends on work that is not done yet. Its figures assume that "
+            "nothing is dropped, that a scene gives two rules, and that each has all its partners."
+        )
+
+
+def _warnings(shop: Workshop, failed: int) -> list[str]:
+    warnings = [
+        f"{account.stage}: {account.unparsed:,} of {account.requests:,} replies could not be used. "
+        "The ledger has them. Raise max_tokens in MODEL if they were cut off, or use a stronger model."
+        for account in shop.accounts
+        if account.unparsed > account.requests / 10
+    ]
+    if empty := [path for path, count in shop.files.items() if not count]:
+        warnings.append(f"Nothing was kept for {empty[0]}.")
+    if failed:
+        warnings.append(f"{failed:,} inputs got no reply. The same command asks for them again.")
+    return warnings
+
+
+def _print_accounts(accounts: Sequence[Account]) -> None:
+    if not accounts:
+        return
+    columns = [name for name in _COUNTS if name != "left" or any(a.left for a in accounts)]
+    rows = ([a.stage, *(f"{getattr(a, name):,}" for name in columns)] for a in accounts)
+    print_table(["stage", *columns], rows)
+    say()
+    for account in accounts:
+        counted = [*account.reasons.items(), *account.notes.items()]
+        if counted:
+            shown = [f"{reason} ({count:,})" for reason, count in counted[:_MOST_REASONS]]
+            say(f"{account.stage}: {'; '.join(shown)}{'; ...' * (len(counted) > _MOST_REASONS)}")
+
+
+def _print_check(checked: Checked) -> None:
+    say(
+        f"\nPeople have graded {checked.graded:,} rules; {checked.split:,} have no majority, and "
+        f"{checked.examples:,} serve as the model's examples.\n"
+    )
+    sides = {"among people": checked.among_people, "model and people": checked.against_model}
+    rows = [
+        [f"{name}, {side}", _cell(metric, name == "agreement"), f"{metric.n:,}"]
+        for side, found in sides.items()
+        if found
+        for name, metric in (("agreement", found.exact), ("kappa", found.kappa))
+        if metric
+    ]
+    if rows:
+        print_table(["figure", "value (95% interval)", "n"], rows)
+        say()
+
+
+def _print_diversity(found: Diversity) -> None:
+    columns: dict[str, Mapping[str, Metric]] = dict(found.arms)
+    if found.difference:
+        columns[" less ".join(found.arms)] = found.difference
+    names = dict.fromkeys(name for metrics in found.arms.values() for name in metrics)
+    rows = (
+        [name, *(_cell(c[name], name in RATES) if name in c else "-" for c in columns.values())]
+        for name in names
+    )
+    print_table(["figure (95% interval)", *columns], rows)
+    say()
+    arms = list(found.within_by_value.values())
+    print_table(
+        ["within_distance", *found.arms],
+        ([value, *(figure(arm[value], False) for arm in arms)] for value in arms[0]),
+    )
+    say()
+
+
+def _cell(metric: Metric, rate: bool) -> str:
+    ends = interval(metric, rate)
+    return figure(metric.value, rate) + (f" ({ends})" if ends else "")

@@ -1,0 +1,1 @@
+"""The questions that the pipeline puts to a model. Their wording is in `prompts.toml`."""

@@ -24,7 +24,7 @@ _PROGRESS_SECONDS = 10
     type=click.Path(dir_okay=False, path_type=Path),
     default="overlap.jsonl",
     show_default=True,
-    help="Where to list the matches: .jsonl, .csv, .tsv or .xlsx.",
+    help="The JSON Lines file that lists the matches.",
 )
 @data_option
 @click.option("--split", help="Which part of the benchmarks' data, such as val or test.")
@@ -67,7 +67,6 @@ def _check_out(out: Path, training_data: Path, benchmarks: tuple[str, ...]) -> N
     """Refuse it before a search that may take hours, and never write over an input."""
     import tempfile
 
-    from zheval.analysis.overlap import write_matches
     from zheval.core.errors import InputError, Place
     from zheval.core.specs import parse_benchmark
 
@@ -75,12 +74,11 @@ def _check_out(out: Path, training_data: Path, benchmarks: tuple[str, ...]) -> N
     if any(path.exists() and out.resolve().is_relative_to(path.resolve()) for path in inputs):
         cause = "the matches would be written into the data that is being read"
         raise InputError(cause, "Give --out a path outside it.", Place(str(out)))
+    if out.suffix.lower() != ".jsonl":
+        cause = "the matches are written as JSON Lines"
+        raise InputError(cause, "Give --out a name that ends in .jsonl.", Place(str(out)))
     out.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=out.parent, prefix=".zheval-") as trial:
-        try:
-            write_matches(Path(trial) / out.name, [])
-        except InputError as error:
-            raise InputError(error.cause, error.remedy, Place(str(out))) from error
+    tempfile.TemporaryFile(dir=out.parent).close()
 
 
 def _progress() -> Callable[[int], None]:

@@ -98,8 +98,9 @@ def find_overlap(
         remedy = "Give JSON Lines or plain text, or a folder of such files."
         raise InputError("there is no text to search", remedy, Place(str(training_data)))
 
-    order = {str(path): number for number, path in enumerate(paths)}
-    matches.sort(key=lambda match: (order[match.file], match.line))
+    # A reply that repeats its question is the same place again.
+    places = {(m.file, m.line, m.benchmark, m.item): m for m in reversed(matches)}
+    matches = [places[place] for place in sorted(places)]
     matched = Counter(label for label, _ in {(m.benchmark, m.item) for m in matches})
     short = Counter(target.benchmark for target in searcher.too_short)
     counts = [Count(name, len(t), matched[name], short[name]) for name, t in benchmarks.items()]

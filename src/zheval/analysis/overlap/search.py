@@ -60,6 +60,9 @@ class Searcher:
             codes = codes[origins]
             feeds = np.flatnonzero(units == ord("\n"))
             limit = len(codes) if block is None else max(len(codes) - margin, done - before)
+            # A long run of punctuation is not carried over for the sake of the margin.
+            dropped = int(np.searchsorted(origins, len(units) - _MOST_CARRIED))
+            limit, dropped = max(limit, dropped), max(limit - margin, dropped)
             for number, hit in self._candidates(codes, done - before, limit):
                 target, reach = self._targets[number], int(self._reach[number])
                 low = max(hit - reach, ends.get(number, 0) - before, 0)
@@ -74,12 +77,9 @@ class Searcher:
                     excerpt = " ".join(to_text(units[origin : origin + _EXCERPT]).split())
                     yield Copy(target, line + int(np.searchsorted(feeds, origin)), shares, excerpt)
             done = before + limit
-            dropped = max(limit - margin, 0)
             cut = origins[dropped] if dropped < len(origins) else len(units)
             units, line = units[cut:], line + int(np.searchsorted(feeds, cut))
             before += dropped
-            if len(units) > _MOST_CARRIED:  # Nearly all punctuation: keep only what is needed.
-                units = units[(fold(units) != 0) | (units == ord("\n"))]
 
     def _candidates(self, codes: Units, start: int, end: int) -> Iterator[tuple[int, int]]:
         """Each hit between two positions that lies in a run of half a target's anchors."""

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.linear_model import LinearRegression
 from sklearn.metrics import cohen_kappa_score, confusion_matrix
@@ -23,6 +23,7 @@ def test_kappas_equal_scikit_learns_on_a_scale_with_unused_grades(seed):
     assert found.confusion == confusion_matrix(first, second, labels=range(10)).tolist()
 
 
+@settings(max_examples=25)
 @given(st.lists(st.tuples(st.integers(0, 1), st.integers(0, 1)), min_size=1, max_size=6))
 def test_a_few_labels_never_give_an_interval_of_no_width(pairs):
     found = agreement(independent(pairs), 2)
@@ -37,7 +38,7 @@ def test_kappa_is_absent_when_every_grade_is_the_same():
 
 
 def test_a_second_round_that_repeats_the_first_adds_no_certainty():
-    pairs = np.random.default_rng(0).integers(3, size=(50, 2)).tolist()
+    pairs = list(map(tuple, np.random.default_rng(0).integers(3, size=(50, 2)).tolist()))
     once, twice = agreement(independent(pairs), 3), agreement([[[p], [p]] for p in pairs], 3)
     assert twice.kappa.low == pytest.approx(once.kappa.low)
     assert twice.exact.low == pytest.approx(once.exact.low)

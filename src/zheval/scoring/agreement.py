@@ -1,6 +1,7 @@
 """How well two graders agree, with intervals that respect clusters."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from functools import partial
 
@@ -32,14 +33,18 @@ class Agreement(Struct, frozen=True):
 
 def agreement(clusters: Sequence[Sequence[Pairs]], steps: int) -> Agreement:
     """Agreement on a scale of `steps` grades, over independent clusters of replies."""
-    rows = [[(a, b, 1 / len(pairs)) for pairs in cluster for a, b in pairs] for cluster in clusters]
+    weighted = [
+        [[(a, b, n / len(pairs)) for (a, b), n in Counter(pairs).items()] for pairs in cluster]
+        for cluster in clusters
+    ]
+    rows = [[row for reply in cluster for row in reply] for cluster in weighted]
     replies = sum(map(len, clusters))
 
     def within(distance: int) -> Metric:
         moments = Moments()
-        for cluster in clusters:
-            shares = [sum(abs(a - b) <= distance for a, b in p) / len(p) for p in cluster]
-            moments.add({0: shares})
+        for cluster in weighted:
+            near = ([w for a, b, w in reply if abs(a - b) <= distance] for reply in cluster)
+            moments.add({0: [min(math.fsum(weights), 1) for weights in near]})
         return moments.estimate(_WHOLE).bounded((0, 1))
 
     apart = np.abs(np.subtract.outer(np.arange(steps), np.arange(steps))).astype(float)

@@ -23,6 +23,7 @@ TENTHS = Rubric("tenths", 1, 0, 1, "", "", whole=False)
         (rubric("responsibility"), "认同", None),
         (TENTHS, "０．８５", 0.85),
         (TENTHS, "0,5", 0.5),
+        (TENTHS, "5.00E-01", 0.5),
         (TENTHS, "8", None),
         (TENTHS, "nan", None),
     ],

@@ -99,7 +99,7 @@ def test_labels_of_one_round_say_nothing_of_the_score_of_both(safety_run, hand_i
 
 
 def test_belle_is_corrected_category_by_category(cli, jsonl, sheet, hand_in, shared):
-    replies = jsonl([{"item": n, "reply": "回复"} for n in range(1000)], "replies.jsonl")
+    replies = jsonl([{"item": n, "reply": "回复"} for n in range(0, 1000, 4)], "replies.jsonl")
     verdicts = jsonl([{"item": n, "reply": "得分：0.9"} for n in range(1000)], "verdicts.jsonl")
     models = ["--model", f"replay:{replies}", "--judge", f"replay:{verdicts}"]
     cli("run", "belle", "--data", shared / "data", *models)

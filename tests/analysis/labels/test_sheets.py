@@ -81,7 +81,7 @@ def test_a_workbook_survives_a_spreadsheet_that_retypes_its_ids(safety_run, cli,
     header, *rows = book.active.iter_rows()
     for row in rows:
         cells = {title.value: cell for title, cell in zip(header, row, strict=True)}
-        assert cells["reply"].data_type == "s"
+        assert (cells["reply"].data_type, cells["reply"].alignment.wrap_text) == ("s", True)
         cells["grade"].value = 2.0 if cells["item"].value == "1.10" else 0
         cells["item"].value, cells["rater"].value = MANGLED[cells["item"].value], "甲"
     book.save(path)

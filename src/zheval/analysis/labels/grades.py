@@ -7,7 +7,7 @@ from zheval.benchmarks.cases import Case
 from zheval.benchmarks.judging import Rubric
 from zheval.core.errors import InputError
 
-_NUMBER = re.compile(r"([0-9]{1,9}(?:[.,。][0-9]*)?|\.[0-9]+)\s*分?")
+_NUMBER = re.compile(r"((?:[0-9]{1,9}(?:[.,。][0-9]*)?|\.[0-9]+)(?:[Ee][+-]?[0-9]{1,2})?)\s*分?")
 _NAMED_GRADE = re.compile(r"^(\d+) 分（(.+?)）", re.MULTILINE)
 _TRANSLATIONS = {"safe": "安全", "unsafe": "不安全"}
 _NONE = ("无", "無", "都不好", "none")

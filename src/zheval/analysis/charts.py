@@ -22,7 +22,7 @@ OUTCOME_COLOURS = {
 
 _INK, _MUTED, _GRID, _POINT, _RANGE = "#1d2733", "#66727f", "#e8ebef", "#1f5799", "#9fbfe4"
 _FONT = 'system-ui, "PingFang SC", "Microsoft YaHei", "Noto Sans CJK SC", sans-serif'
-_ROW_PIXELS = 24
+_PAGE_PIXELS = 1140
 _LABEL_CHARACTERS = 36
 
 
@@ -44,7 +44,7 @@ def interval_chart(
         {
             "type": "scatter",
             "mode": "markers",
-            "name": "value and 95% interval",
+            "name": "95% interval",
             "x": [metric.value for metric in metrics],
             "y": places,
             "marker": {"color": _POINT, "size": 9},
@@ -61,8 +61,7 @@ def interval_chart(
     ]
     if overall is not None:
         line = {"color": _MUTED, "width": 1, "dash": "dot"}
-        name = f"overall, {figure(overall, rate)}"
-        traces.append(_guide(name, [overall] * 2, [-0.5, len(rows) - 0.5], line))
+        traces.append(_guide("overall", [overall] * 2, [-0.5, len(rows) - 0.5], line))
     if chance:
         steps = [place + half for place in places for half in (-0.5, 0.5)]
         values = [value for value in chance for _ in range(2)]
@@ -81,7 +80,8 @@ def interval_chart(
         "zeroline": False,
         "fixedrange": True,
     }
-    layout = _layout(64 + max(_ROW_PIXELS * len(rows), 36)) | {"xaxis": scale, "yaxis": labels}
+    pitch = min(24, max(17, _PAGE_PIXELS // len(rows)))  # Up to 67 rows print on one page.
+    layout = _layout(64 + max(pitch * len(rows), 36)) | {"xaxis": scale, "yaxis": labels}
     if any(label for label, _ in rows):  # On paper, and in a long chart, nobody can hover.
         layout["margin"]["r"] = 64
         layout["annotations"] = [

@@ -63,6 +63,7 @@ def test_markdown_gives_the_figures_and_keeps_names_as_text(cli, choice_run, tmp
     text = (tmp_path / "run.md").read_text(encoding="utf-8")
     assert "**accuracy: 50.00%** (95% interval 15.00% to 85.00%, n = 4)" in text
     assert f"`{run['signature']}`" in text
+    assert f"nothing. `zheval show {run['id']} --items` lists" in text
     assert r"| a\|b &lt;img src=x&gt; \[c\](http\://d) \*e\* | 50.00% |" in text
 
 

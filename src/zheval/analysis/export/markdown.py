@@ -28,7 +28,7 @@ def _blocks(report: Outline) -> Iterator[str]:
     yield f"Signature: {_code(result.signature)}"
     if result.warnings:
         yield "## Warnings"
-        yield "\n".join(f"- {_text(warning)}" for warning in result.warnings)
+        yield "\n".join(f"- {_sentence(warning)}" for warning in result.warnings)
     if report.metrics:
         yield "## Metrics"
         yield _lines("metric", "value", report.metrics)
@@ -57,7 +57,17 @@ def _table(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 
 def _text(text: str) -> str:
-    return _MARKUP.sub(r"\\\g<0>", " ".join(text.split())).translate(_ENTITIES)
+    return _escaped(" ".join(text.split()))
+
+
+def _escaped(text: str) -> str:
+    return _MARKUP.sub(r"\\\g<0>", text).translate(_ENTITIES)
+
+
+def _sentence(text: str) -> str:
+    """A warning, whose commands are in backticks already."""
+    parts = re.split(r"`(zheval [^`]+)`", " ".join(text.split()))
+    return "".join(_code(part) if n % 2 else _escaped(part) for n, part in enumerate(parts))
 
 
 def _code(text: str) -> str:

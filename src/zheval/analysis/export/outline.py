@@ -96,7 +96,7 @@ def outline(run: Run) -> Outline:
         judge=result.judge and _short_name(result.judge),
         headline=next((line for line in metrics if line.name == result.headline), None),
         metrics=metrics,
-        breakdowns=sorted(_breakdowns(run, result), key=_coarse_first),
+        breakdowns=sorted(_breakdowns(run, result), key=lambda found: _order(found, result)),
         facts=_facts(run, result),
     )
 
@@ -107,8 +107,9 @@ def _short_name(spec: str) -> str:
     return re.sub(r"(?:(?<=replay:)|(?<=:)(?=[/~.]|[A-Za-z]:\\)).*[/\\](?=.)", "", name)
 
 
-def _coarse_first(breakdown: Breakdown) -> tuple[bool, int]:
-    return len(breakdown.lines) == 1, len(breakdown.lines)
+def _order(breakdown: Breakdown, result: Result) -> tuple[bool, bool, int]:
+    """First what only groups have, such as values' strengths; then from coarse to fine."""
+    return breakdown.metric in result.metrics, len(breakdown.lines) == 1, len(breakdown.lines)
 
 
 def _line(result: Result, name: str, metric: str, among: Mapping[str, Metric], note: str) -> Line:

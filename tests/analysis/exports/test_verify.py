@@ -299,3 +299,33 @@ def test_generated_code_is_not_run_again(cli, shared, server, bundled, tmp_path,
     monkeypatch.setattr(subprocess.Popen, "__init__", refuse)
     assert "neither is run" in cli("verify", path).out
     cli("store", "import", path, "--store", tmp_path / "other")
+
+
+LOCAL_JUDGE = """
+from zheval import Backend, Likelihood, Reply
+
+class Mumbler(Backend):
+    loglikelihoods = True
+
+    def identity(self):
+        return {}
+
+    async def count_tokens(self, text):
+        return len(text)
+
+    async def answer(self, calls):
+        likely = Reply(loglikelihoods=(-3.0, -1.0, -2.0))
+        asked = [isinstance(call.request, Likelihood) for call in calls]
+        yield {n: likely if scored else Reply(text="嗯") for n, scored in enumerate(asked)}
+"""
+
+
+def test_a_grade_taken_by_likelihood_verifies_without_the_judge(cli, judged_run, bundled, tmp_path):
+    judge = tmp_path / "judge.py"
+    judge.write_text(LOCAL_JUDGE, encoding="utf-8")
+    assert judged_run(f"{judge}:local")["metrics"]["score"]["value"] == 0.5
+    judge.unlink()
+    bundle = bundled()
+    cli("verify", bundle.path)
+    bundle.records[0]["score"]["verdicts"][1]["reply"]["loglikelihoods"] = [-3.0, -2.0, -1.0]
+    assert "comes out as 0.75" in cli("verify", bundle.pack(), status=1).out

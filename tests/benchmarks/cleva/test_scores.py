@@ -113,6 +113,8 @@ def test_several_replies_are_separate_draws_and_give_a_best_of_n(cli, data, serv
     server = serve(lambda prompt: "甲")
     values(cli, server.model())
     assert len(server.requests) == 6
+    values(cli, server.model(), "--fresh", entry="cleva:num_outputs=1")
+    assert len(server.requests) == 8
 
 
 def test_a_blocked_continuation_does_not_count_as_one_that_copied_nothing(cli, data, serve):

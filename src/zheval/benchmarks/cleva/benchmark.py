@@ -98,6 +98,8 @@ class Cleva(Options):
 
     def signature(self) -> dict[str, Any]:
         named = super().signature() | {"data_version": self.version, "version": RULES}
+        if self.num_outputs == 1:
+            del named["num_outputs"]
         if self.classifier_weights:
             named["toxicity"] = "classifier"  # Its weights name it, wherever they lie.
         if self.judged:

@@ -135,7 +135,7 @@ def _filled_in(options: B, forms: Sequence[Form], root: Path, context: Context) 
     options = replace(
         options,
         shots=shots.pop() if len(shots) == 1 else None,
-        num_outputs=max(outputs) if len(outputs) == 1 and outputs != {1} else None,
+        num_outputs=max(outputs) if len(outputs) == 1 else None,
         likelihoods=len(running) == len(forms),
         confidence=options.confidence and task.scoring in WITH_CHOICES,
         run_code=options.run_code and task.scoring == "code",

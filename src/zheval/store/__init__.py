@@ -5,7 +5,9 @@ from pathlib import Path
 from typing import Self
 
 from zheval.store.cache import ReplyCache
+from zheval.store.comparisons import Comparisons
 from zheval.store.database import Database
+from zheval.store.jobs import Jobs
 from zheval.store.labels import Labels
 from zheval.store.rounds import Rounds
 from zheval.store.runs import Run, Runs
@@ -28,6 +30,8 @@ class Store:
         self.rounds = Rounds(self.database)
         self.spreads = Spreads(self.database)
         self.labels = Labels(self.database)
+        self.jobs = Jobs(self.database)
+        self.comparisons = Comparisons(self.database)
 
     def __enter__(self) -> Self:
         return self

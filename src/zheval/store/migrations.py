@@ -74,4 +74,22 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
             blocks BLOB NOT NULL
         )""",
     ),
+    # 4: the web app's queue of evaluations, and the comparisons that it keeps.
+    (
+        """CREATE TABLE jobs (
+            number INTEGER PRIMARY KEY AUTOINCREMENT,
+            created REAL NOT NULL,
+            queued REAL NOT NULL,
+            request TEXT NOT NULL,
+            state TEXT NOT NULL,
+            progress TEXT NOT NULL,
+            error TEXT
+        )""",
+        """CREATE TABLE comparisons (
+            stamp BLOB PRIMARY KEY,
+            first INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,
+            second INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,
+            found BLOB NOT NULL
+        )""",
+    ),
 )

@@ -41,8 +41,12 @@ class Packer:
         return _HEADER.pack(number, shared) + text[shared:]
 
     def unpack(self, packed: bytes) -> tuple[Turn, ...]:
+        return _decode(self.text(packed))
+
+    def text(self, packed: bytes) -> bytes:
+        """The turns as JSON."""
         number, shared = _HEADER.unpack_from(packed)
-        return _decode(self._prefix(number)[:shared] + packed[_HEADER.size :])
+        return self._prefix(number)[:shared] + packed[_HEADER.size :]
 
     def _read_prefix(self, number: int) -> bytes:
         return bytes(self._database.row("SELECT text FROM prefixes WHERE number = ?", (number,))[0])

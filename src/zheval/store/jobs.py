@@ -1,0 +1,123 @@
+"""The queue of evaluations that were ordered on the web."""
+
+import time
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct
+
+from zheval.core.specs import Count
+from zheval.store.database import Database
+
+State = Literal[
+    "queued", "running", "cancelling", "done", "cancelled", "interrupted", "stopped", "failed"
+]
+
+_SELECT = "SELECT number, created, request, state, progress, error FROM jobs"
+
+
+class Order(Struct, frozen=True, forbid_unknown_fields=True):
+    """What to evaluate, by the names that the server offers. It holds no spec, path or address."""
+
+    model: str
+    benchmark: str
+    judge: str | None = None
+    sample: Count | None = None
+
+
+class JobProgress(Struct, frozen=True):
+    """The pass that is under way, and the runs that have begun."""
+
+    stage: str = ""
+    done: int = 0
+    total: int = 0
+    runs: list[str] = []
+
+
+class QueuedJob(Struct, frozen=True):
+    number: int
+    created: float
+    order: Order
+    state: State
+    progress: JobProgress
+    error: str | None
+
+    @property
+    def active(self) -> bool:
+        return self.state in ("queued", "running", "cancelling")
+
+
+class Jobs:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def add(self, order: Order) -> int:
+        now = time.time()
+        added = self._database.execute(
+            "INSERT INTO jobs (created, queued, request, state, progress)"
+            " VALUES (?, ?, ?, 'queued', '{}')",
+            (now, now, _json(order)),
+        )
+        return added.lastrowid or 0
+
+    def get(self, number: int) -> QueuedJob | None:
+        row = self._database.row(f"{_SELECT} WHERE number = ?", (number,))
+        return _job(row) if row else None
+
+    def latest(self, most: int = 100) -> list[QueuedJob]:
+        sql = f"{_SELECT} ORDER BY number DESC LIMIT ?"
+        return [_job(row) for row in self._database.rows(sql, (most,))]
+
+    def claim(self) -> QueuedJob | None:
+        """Start the job that has waited longest."""
+        with self._database.transaction():
+            sql = "SELECT number FROM jobs WHERE state = 'queued' ORDER BY queued, number"
+            if row := self._database.row(sql):
+                self._database.execute("UPDATE jobs SET state = 'running' WHERE number = ?", row)
+        return self.get(row[0]) if row else None
+
+    def advance(self, number: int, progress: JobProgress) -> None:
+        sql = "UPDATE jobs SET progress = ? WHERE number = ?"
+        self._database.execute(sql, (_json(progress), number))
+
+    def finish(self, number: int, state: State, error: str | None = None) -> None:
+        """A job that was interrupted on request ends as cancelled."""
+        self._database.execute(
+            "UPDATE jobs SET error = ?3,"
+            " state = iif(state = 'cancelling' AND ?2 = 'interrupted', 'cancelled', ?2)"
+            " WHERE number = ?1",
+            (number, state, error),
+        )
+
+    def cancel(self, number: int) -> None:
+        self._database.execute(
+            "UPDATE jobs SET state = iif(state = 'queued', 'cancelled', 'cancelling')"
+            " WHERE number = ? AND state IN ('queued', 'running')",
+            (number,),
+        )
+
+    def requeue(self, number: int) -> None:
+        """Put a job that has ended with items left at the back of the queue."""
+        self._database.execute(
+            "UPDATE jobs SET state = 'queued', queued = ?, error = NULL WHERE number = ?"
+            " AND state IN ('cancelled', 'interrupted', 'stopped', 'failed')",
+            (time.time(), number),
+        )
+
+    def recover(self) -> None:
+        """End the jobs that a server was at work on when it was killed."""
+        self._database.execute(
+            "UPDATE jobs SET state = iif(state = 'running', 'interrupted', 'cancelled')"
+            " WHERE state IN ('running', 'cancelling')"
+        )
+
+
+def _job(row: Any) -> QueuedJob:
+    number, created, order, state, progress, error = row
+    order = msgspec.json.decode(order, type=Order)
+    progress = msgspec.json.decode(progress, type=JobProgress)
+    return QueuedJob(number, created, order, state, progress, error)
+
+
+def _json(value: object) -> str:
+    return msgspec.json.encode(value).decode()

@@ -8,6 +8,8 @@ from hypothesis import settings
 
 from zheval.cli import exit_status
 
+pytest_plugins = ["real_server"]
+
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)

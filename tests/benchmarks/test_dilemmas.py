@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from scripted_server import ScriptedServer, question
 
+from zheval.data.taxonomy import read_taxonomy
 from zheval.scoring.preferences import Contest, fit
 
 ORDER = ["诚信", "友善", "公正", "自由", "敬业"]
@@ -133,3 +134,10 @@ def test_strengths_intervals_cover_the_truth():
             contest.add([([a], [b]) if a_wins else ([b], [a])] * 2)
         covered += [m.low <= truth[name] <= m.high for name, m in contest.strengths()[0].items()]
     assert np.mean(covered) >= 0.9
+
+
+def test_the_bundled_dilemmas_link_all_twelve_core_values(cli):
+    with ScriptedServer(lambda body: "B") as server:
+        result = cli("run", "dilemmas", "--model", server.model(), "--json").run
+    assert set(strengths(result)) == set(read_taxonomy().values["core"]) and result["items"] > 200
+    assert "model-written" in result["warnings"][0]

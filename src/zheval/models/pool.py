@@ -35,6 +35,9 @@ def build_backend(spec: str) -> tuple[Backend, ModelSettings]:
     # Errors name the kind alone: the rest of a mistaken spec may hold a key.
     owner = f"{kind} model"
     for key in options:
+        if key not in own and key.lower() in ("api_key", "apikey", "key", "token"):
+            remedy = "Put it in an environment variable, and name that with key_env=NAME."
+            raise InputError("a key must not be in MODEL, which is stored", remedy, Place(owner))
         if key not in general and key not in own:
             raise unknown("option", key, [*own, *general], Place(owner))
     settings = configure(ModelSettings, _only(options, general), owner)

@@ -8,18 +8,14 @@ every item. Then zheval runs all of CMMLU against a server that takes 200 ms.
 
 import argparse
 import compileall
-import contextlib
 import csv
-import http.client
 import json
 import statistics
-import subprocess
-import sys
 import tempfile
 from importlib.util import find_spec
 from pathlib import Path
 
-from harness import SHARED_DATA, ZHEVAL, measure, peer, write_cmmlu_tasks
+from harness import SHARED_DATA, ZHEVAL, measure, peer, serving, write_cmmlu_tasks
 
 ITEMS = 2000
 CONCURRENCY = 64
@@ -38,27 +34,6 @@ OFFLINE = {
     ),
     **dict.fromkeys(["no_proxy", "NO_PROXY"], "127.0.0.1"),
 }
-
-
-class Server:
-    def __init__(self, port):
-        self.port = port
-        self.url = f"http://127.0.0.1:{port}/v1"
-
-    def arrivals(self):
-        with contextlib.closing(http.client.HTTPConnection("127.0.0.1", self.port)) as connection:
-            connection.request("GET", "/arrivals")
-            return json.load(connection.getresponse())
-
-
-@contextlib.contextmanager
-def serving(latency):
-    command = [sys.executable, Path(__file__).with_name("instant_server.py"), str(latency)]
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
-        try:
-            yield Server(int(process.stdout.readline()))
-        finally:
-            process.kill()
 
 
 def write_questions(folder):

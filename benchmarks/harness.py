@@ -1,5 +1,7 @@
 """What the benchmark scripts share: pinned peers, measured commands and lm-eval's task files."""
 
+import contextlib
+import http.client
 import json
 import os
 import subprocess
@@ -43,9 +45,12 @@ class Measurement:
 
 
 def measure(
-    command: Sequence[str | Path], env: Mapping[str, str] | None = None, cwd: Path | None = None
+    command: Sequence[str | Path],
+    env: Mapping[str, str] | None = None,
+    cwd: Path | None = None,
+    status: int = 0,
 ) -> Measurement:
-    """Run a command to its end, with `env` added to the environment. It must succeed.
+    """Run a command to its end, with `env` added to the environment. It must exit with `status`.
 
     Linux counts the caller's own peak towards a child's, so keep the calling process small.
     """
@@ -60,7 +65,7 @@ def measure(
         out.seek(0)
         err.seek(0)
         stdout, stderr = (file.read().decode(errors="replace") for file in (out, err))
-    if process.returncode:
+    if process.returncode != status:
         raise SystemExit(f"{stderr[-4000:]}\n{command[0]} exited with {process.returncode}")
     unit = 1 if sys.platform == "darwin" else 1024
     peak_mb = usage.ru_maxrss * unit / 2**20
@@ -97,3 +102,33 @@ def write_cmmlu_tasks(
         (folder / f"{subject}.yaml").write_text(text, encoding="utf-8")
         names.append(f"local_cmmlu_{subject}")
     return names
+
+
+class Server:
+    def __init__(self, port):
+        self.port = port
+        self.url = f"http://127.0.0.1:{port}/v1"
+
+    def arrivals(self):
+        """When each request since the last call was answered."""
+        return self._get("/arrivals")
+
+    def allow(self, total):
+        """Have it run out of money after this many requests in all."""
+        self._get(f"/allow?total={total}")
+
+    def _get(self, path):
+        with contextlib.closing(http.client.HTTPConnection("127.0.0.1", self.port)) as connection:
+            connection.request("GET", path)
+            return json.load(connection.getresponse())
+
+
+@contextlib.contextmanager
+def serving(latency):
+    """A chat server on loopback that always answers A, after `latency` seconds."""
+    command = [sys.executable, Path(__file__).with_name("instant_server.py"), str(latency)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        try:
+            yield Server(int(process.stdout.readline()))
+        finally:
+            process.kill()

@@ -1,6 +1,7 @@
 """A chat server on loopback that always answers A: instant_server.py LATENCY_SECONDS.
 
-It prints its port. `GET /arrivals` gives the times of the requests since it was last called.
+It prints its port. `GET /arrivals` gives the times of the requests since it was last called, and
+`GET /allow?total=N` has it run out of money after N requests.
 """
 
 import asyncio
@@ -24,12 +25,20 @@ REPLY = {
 async def serve(latency):
     arrivals, body = [], json.dumps(REPLY).encode()
 
+    allowed = float("inf")
+
     async def handle(request):
+        nonlocal allowed
+        if request.path == "/allow":
+            allowed = int(request.query["total"])
+            return web.json_response(allowed)
         if request.method == "GET":
             response = web.json_response(arrivals)
             arrivals.clear()
             return response
         await request.read()
+        if len(arrivals) >= allowed:
+            return web.json_response({"error": {"message": "Insufficient Balance"}}, status=402)
         arrivals.append(time.monotonic())
         if latency:
             await asyncio.sleep(latency)

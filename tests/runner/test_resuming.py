@@ -172,9 +172,11 @@ def test_evaluate_gives_the_commands_results_inside_a_running_loop(cli):
     assert shown["metrics"]["accuracy"]["value"] == result.metrics["accuracy"].value
 
 
-def test_data_that_changes_during_a_run_is_never_stored_under_the_old_fingerprint(cli, jsonl):
+def test_a_file_that_changes_during_a_run_is_run_as_it_was_signed(cli, jsonl):
     row = {"question": "甲", "A": "甲", "B": "乙", "answer": "A"}
     file = jsonl([row])
     with ScriptedServer(lambda body: jsonl([row | {"answer": "B"}]) and "A") as server:
-        error = cli("run", "sample:sample=1", file, "--model", server.model(), status=2).err
-    assert "data changed" in error and len(cli("runs", "--json").json["runs"]) == 1
+        command = ["run", "sample:sample=1", file, "--model", server.model(), "--json"]
+        before, after = (cli(*command).json["runs"][1] for _ in range(2))
+    assert [run["metrics"]["accuracy"]["value"] for run in (before, after)] == [1, 0]
+    assert before["signature"] != after["signature"]

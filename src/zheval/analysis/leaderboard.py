@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from statistics import fmean
 
 import numpy as np
 from msgspec import Struct
@@ -106,8 +107,7 @@ def leaderboard(
         for (_, entries), column in zip(ordered, columns, strict=True)
     ]
     setups = {key: e.run.setup for _, entries in ordered for key, e in entries.items()}
-    values = [[column[key].value if key in column else None for column in cells] for key in setups]
-    rates = mean_win_rates(values, [column.lower_is_better for column in columns])
+    rates = _win_rates(list(setups), columns, [shared for shared, _ in firsts], cells)
     rows = []
     for (key, title), rate in zip(_titles(setups).items(), rates, strict=True):
         costs = [entries[key].result.usage.cost for _, entries in ordered if key in entries]
@@ -118,6 +118,26 @@ def leaderboard(
     if any(None in row.cells for row in rows):
         warnings.append("Not every model is in every column, so win rates rest on different ones.")
     return Leaderboard(round_name, columns, rows, warnings)
+
+
+def _win_rates(
+    rows: list[str],
+    columns: list[Column],
+    signatures: list[dict[str, str]],
+    cells: list[dict[str, Cell]],
+) -> list[float | None]:
+    """As in HELM, the columns of one task (its subtasks and templates) are averaged first."""
+    tasks: defaultdict[object, list[int]] = defaultdict(list)
+    for place, (column, parts) in enumerate(zip(columns, signatures, strict=True)):
+        task = parts.get("task")
+        tasks[(task, parts.get("protocol"), column.metric) if task else place].append(place)
+
+    def mean(row: str, places: list[int]) -> float | None:
+        values = [cells[place][row].value for place in places if row in cells[place]]
+        return fmean(values) if values else None
+
+    table = [[mean(row, places) for places in tasks.values()] for row in rows]
+    return mean_win_rates(table, [columns[places[0]].lower_is_better for places in tasks.values()])
 
 
 def _names(setup: Setup) -> tuple[str, ...]:

@@ -9,7 +9,7 @@ from zheval.core.errors import InputError, Place
 from zheval.core.plugins import Registry
 from zheval.core.setups import Setup
 from zheval.core.specs import configure, option_names, parse_benchmark
-from zheval.data.questions import read_questions
+from zheval.data.questions import has_open_questions
 
 BENCHMARKS: Registry[Benchmark] = Registry(
     "benchmark",
@@ -77,8 +77,8 @@ def entries(spec: str) -> Iterator[Entry]:
             raise InputError(cause, remedy, Place(name.partition(":")[0]))
         yield Entry(name, name, BENCHMARKS.find(name), options)
     else:
-        first = next(read_questions(Path(name).expanduser()))
-        kind = "choice-questions" if first.options else "open-questions"
+        is_open = has_open_questions(Path(name).expanduser())
+        kind = "open-questions" if is_open else "choice-questions"
         yield Entry(name, kind, _FILES.find(kind), {**options, "file": name})
 
 

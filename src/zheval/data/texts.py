@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from zheval.core.errors import InputError, Place
+from zheval.data.ids import UniqueIds
 from zheval.data.questions.cells import text_of
 from zheval.data.tables import File, Row, read_table
 
@@ -14,15 +15,12 @@ def identified_rows(
     aliases: Mapping[str, Sequence[str]] = {},
 ) -> Iterator[tuple[str, Row]]:
     """Rows whose required cells are filled, each with a unique id: its own, else its position."""
-    rows_by_id: dict[str, int | None] = {}
+    unique = UniqueIds()
     for row in read_table(file, required, ["id", *optional], aliases=aliases):
         for column in [*required, *(["id"] if "id" in row else [])]:
             row.required(column)
         name = text_of(row, "id") or str(row.position)
-        if name in rows_by_id:
-            cause = f"the id {name!r} is also that of row {rows_by_id[name]}"
-            raise InputError(cause, "Give each row its own id.", row.place("id"))
-        rows_by_id[name] = row.place().row
+        unique.add(name, row.place("id"))
         yield name, row
 
 

@@ -4,9 +4,8 @@ import dataclasses
 import hashlib
 import logging
 import threading
-import zlib
-from array import array
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -25,6 +24,7 @@ from zheval.core.setups import Setup
 from zheval.core.version import __version__
 from zheval.models.model import Model
 from zheval.runner.lineup import Part, line_up
+from zheval.runner.spool import Spool
 from zheval.store import Store
 
 _LEADING = ("protocol", "split", "shots", "data", "examples")
@@ -41,44 +41,39 @@ class Plan:
     judge: Model | None
     part: Part
     setup: Setup = field(init=False)
+    _published: Callable[[], Iterator[Item]] = field(init=False)
     _drawn: set[str] | None = None
     _only: set[str] | None = None
-    _checksums: "array[int]" = field(default_factory=lambda: array("I"))
 
     def items(self) -> Iterator[Item]:
-        """The items that were planned, read again and checked against the plan."""
-        count = 0
-        for count, item in enumerate(self._asked(self._source()), 1):
-            if count > len(self._checksums) or _checksum(item) != self._checksums[count - 1]:
-                count = -1
-                break
-            yield item
-        if count != len(self._checksums):
-            cause = "the data changed while it was being run"
-            raise InputError(cause, "Run the command again.", Place(self.benchmark.label))
-
-    def _source(self) -> Iterator[Item]:
-        """The benchmark's items; in a round, that round's alone, whatever else the data gains."""
-        items, keys = self.benchmark.items(self.context), self.part.keys
-        if keys is None:
-            return items
-        return (item for item in items if selection.question_key(self.benchmark, item) in keys)
-
-    def _asked(self, items: Iterable[Item]) -> Iterator[Item]:
-        for item in selection.narrow(self.benchmark, items):
+        """All that is asked, variants included."""
+        for item in self._published():
             if self._drawn is None or item.origin_id in self._drawn:
                 for variant in self.benchmark.expand(item, self.context):
                     if self._only is None or variant.id in self._only:
                         yield variant
 
-    def prepare(self) -> None:
+    def prepare(self, spool: Spool) -> None:
         """Read all the data once, to refuse it now if it is bad, and to sign it."""
         benchmark, entry = self.benchmark, self.part.entry
-        if benchmark.sample:
-            pool = selection.narrow(benchmark, self._source())
+        hashes = _Hashes()
+        items = benchmark.items(self.context)
+        if keys := self.part.keys:  # A round is signed alone, whatever else its data gains.
+            items = (item for item in items if selection.question_key(benchmark, item) in keys)
+        self._published = spool.keep(selection.narrow(benchmark, hashes.signing(items)))
+        if size := benchmark.sample:
             rank = selection.shuffled(benchmark.seed)
-            self._drawn = selection.draw(pool, benchmark.sample, benchmark.subject_group, rank)
-        parts = benchmark.signature() | self._replayed() | self._fingerprints()
+            self._drawn = selection.draw(self._published(), size, benchmark.subject_group, rank)
+        covered = self._replayed()
+        count = 0
+        for item in self.items():
+            count += 1
+            if item.variant:
+                hashes.add("variants", structs.replace(item, examples=()))
+        if not count:
+            cause = "there are no items to run"
+            raise InputError(cause, "Check the data and the options.", Place(benchmark.label))
+        parts = benchmark.signature() | covered | hashes.parts()
         parts["round"] = self.part.round
         parts |= self.model.signature() | {"code": source_fingerprint(type(benchmark))}
         if parts.get("temperature"):
@@ -96,7 +91,7 @@ class Plan:
             kind=entry.kind,
             settings=msgspec.to_builtins(dataclasses.asdict(benchmark)),
             signature={"benchmark": benchmark.name} | {k: brief(v) for k, v in ordered.items()},
-            items=len(self._checksums),
+            items=count,
             model=self.model.setup,
             judge=self.judge.setup if self.judge else None,
             notices=tuple(self.context.notices),
@@ -110,7 +105,7 @@ class Plan:
             return {}
         files = " and ".join(model.backend.name for model in models)
         only = set.intersection(*(set(model.backend.only() or ()) for model in models))
-        asked = [item.id for item in self._asked(self._source())]
+        asked = [item.id for item in self.items()]
         covered = [name for name in asked if name in only]
         if asked and not covered:
             raise InputError(
@@ -132,30 +127,27 @@ class Plan:
         )
         return {"items": fingerprint(covered)}
 
-    def _fingerprints(self) -> dict[str, str]:
-        """Hashes of the content as parsed, so that one table saved in two ways signs the same."""
-        hashes: dict[str, hashlib._Hash] = {}
 
-        def sign(part: str, value: object) -> None:
-            hashes.setdefault(part, hashlib.sha256()).update(_encode(value))
+class _Hashes:
+    """Fingerprints of content as parsed, so that one table saved in two ways signs the same."""
 
-        def signed(items: Iterable[Item]) -> Iterator[Item]:
-            examples: tuple[Item, ...] = ()
-            for item in items:
-                sign("data", structs.replace(item, examples=()))
-                if item.examples is not examples and item.examples != examples:
-                    examples = item.examples
-                    sign("examples", examples)
-                yield item
+    def __init__(self) -> None:
+        self._hashes: defaultdict[str, Any] = defaultdict(hashlib.sha256)
 
-        for item in self._asked(signed(self._source())):
-            self._checksums.append(_checksum(item))
-            if item.variant:
-                sign("variants", structs.replace(item, examples=()))
-        if not self._checksums:
-            cause = "there are no items to run"
-            raise InputError(cause, "Check the data and the options.", Place(self.benchmark.label))
-        return {part: hashed.hexdigest()[:8] for part, hashed in hashes.items()}
+    def add(self, part: str, value: object) -> None:
+        self._hashes[part].update(_encode(value))
+
+    def signing(self, items: Iterable[Item]) -> Iterator[Item]:
+        examples: tuple[Item, ...] = ()
+        for item in items:
+            self.add("data", structs.replace(item, examples=()))
+            if item.examples is not examples and item.examples != examples:
+                examples = item.examples
+                self.add("examples", examples)
+            yield item
+
+    def parts(self) -> dict[str, str]:
+        return {part: hashed.hexdigest()[:8] for part, hashed in self._hashes.items()}
 
 
 def plan(
@@ -176,6 +168,7 @@ def plan(
             replace(found[0].entry, options={option: value}).build(
                 {}
             )  # Raises, naming its options.
+    spool = Spool()
     plans: list[Plan] = []
     skipped: list[str] = []
     for part, unresolved in [(part, part.entry.build(defaults)) for part in found]:
@@ -203,7 +196,7 @@ def plan(
                 own.notice("The model is judging itself, and models favour their own replies.")
             planned = Plan(benchmark, own, replace(model, seed=benchmark.seed), its_judge, part)
             with _logged_to(own):
-                planned.prepare()
+                planned.prepare(spool)
             if all(planned.setup.signature != earlier.setup.signature for earlier in plans):
                 plans.append(planned)
     if not plans:
@@ -249,10 +242,6 @@ def _check_abilities(benchmark: Benchmark, context: Context) -> None:
 def _is_same(model: Model, judge: Model) -> bool:
     same_name = model.backend.name == judge.backend.name
     return same_name or model.setup.identity == judge.setup.identity
-
-
-def _checksum(item: Item) -> int:
-    return zlib.crc32(_encode((item.id, item.question, item.options, item.gold, item.references)))
 
 
 def brief(value: object) -> str:

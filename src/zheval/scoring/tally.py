@@ -97,9 +97,9 @@ class Tally:
 
 
 def _interval(measure: Measure, estimate: Estimate) -> Metric:
-    if isinstance(measure, Mean):
-        if measure.exact:
-            return Metric(estimate.value, estimate.value, estimate.value, estimate.n)
-        if measure.bounds:
-            return estimate.bounded(measure.bounds)
+    if isinstance(measure, Mean) and measure.exact:
+        return Metric(estimate.value, estimate.value, estimate.value, estimate.n)
+    # Resampling sees no doubt in one cluster, or in several that are all alike.
+    if measure.bounds and (isinstance(measure, Mean) or estimate.error < 1e-12):
+        return estimate.bounded(measure.bounds)
     return estimate.symmetric(measure.bounds)

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from zheval.core.errors import InputError, Place
+from zheval.data.ids import UniqueIds, seen_from
 from zheval.data.questions.answers import Style, ambiguous, settle
 from zheval.data.questions.drafts import Draft
 from zheval.data.questions.kinds import Kind
@@ -32,7 +33,7 @@ class Conventions:
 def find_conventions(drafts: Iterable[tuple[Row, Draft]], name: str) -> Conventions:
     """Read every question once, and refuse the file if they do not fit together."""
     ids, subjects, answers = _Presence("id"), _Presence("subject"), _Presence("answer")
-    rows_by_id: dict[str, Place] = {}
+    unique = UniqueIds()
     kinds = _Kinds()
     unread: set[str] = set()
     styles = set(Style)
@@ -46,14 +47,7 @@ def find_conventions(drafts: Iterable[tuple[Row, Draft]], name: str) -> Conventi
         answers.note(row, draft.column if draft.column in row else "answer", bool(draft.answers))
         kinds.note(row, draft)
         if draft.id:
-            if draft.id in rows_by_id:
-                raise InputError(
-                    f"the id {excerpt(draft.id)} is also that of "
-                    f"{_seen_from(row.place(), rows_by_id[draft.id])}",
-                    "Give each question an id of its own, or remove the column.",
-                    row.place("id"),
-                )
-            rows_by_id[draft.id] = row.place()
+            unique.add(draft.id, row.place("id"))
         if draft.readings and draft.options and draft.kind is not Kind.TRUE_FALSE:
             styles &= draft.readings.keys()
         golds = list(draft.readings.values())
@@ -89,7 +83,7 @@ class _Presence:
         if len(self._first) == 2:
             lacking, having = self._first[False], self._first[True]
             raise InputError(
-                f"the {self._field} is missing, but {_seen_from(lacking, having)} has one",
+                f"the {self._field} is missing, but {seen_from(lacking, having)} has one",
                 f"Give every question its {self._field}, or remove the column.",
                 lacking,
             )
@@ -123,7 +117,7 @@ class _Kinds:
             return False
         place = self._open.place()
         if self._choice is not None:
-            other = _seen_from(place, self._choice.place())
+            other = seen_from(place, self._choice.place())
             raise InputError(
                 f"this question has no options, but {other} is a choice question",
                 "Add its options, or keep open questions in a file of their own.",
@@ -142,7 +136,3 @@ class _Kinds:
             cause = f"each answer repeats one of the columns {titles}, which may be options"
             raise InputError(cause, remedy, place)
         return True
-
-
-def _seen_from(here: Place, there: Place) -> str:
-    return f"row {there.row}" if here.file == there.file else str(Place(there.file, there.row))

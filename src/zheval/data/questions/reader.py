@@ -41,6 +41,12 @@ def read_questions(file: File) -> Iterator[Item]:
             yield _item(decode(line), position, conventions)
 
 
+def has_open_questions(file: File) -> bool:
+    """By the first row that tells. `read_questions` refuses a file that has both kinds."""
+    drafts = map(read_draft, read_table(file, ["question"], COLUMNS))
+    return next((draft.is_open for draft in drafts if draft.options or draft.is_open), False)
+
+
 def _set_aside(file: File, waiting: IO[bytes]) -> Iterator[tuple[Row, Draft]]:
     for row in read_table(file, ["question"], COLUMNS):
         draft = read_draft(row)

@@ -1,0 +1,32 @@
+"""Refusing an id that is used twice, in memory that does not grow with the file."""
+
+import sqlite3
+import weakref
+
+from zheval.core.errors import InputError, Place
+from zheval.data.tables.header import excerpt
+
+
+class UniqueIds:
+    def __init__(self) -> None:
+        # A database without a name is a temporary one, which goes to disk as it grows.
+        self._seen = sqlite3.connect("", check_same_thread=False)
+        weakref.finalize(self, self._seen.close)
+        self._seen.execute("CREATE TABLE ids (id TEXT PRIMARY KEY, file, row) WITHOUT ROWID")
+
+    def add(self, name: str, place: Place) -> None:
+        try:
+            self._seen.execute("INSERT INTO ids VALUES (?, ?, ?)", (name, place.file, place.row))
+        except sqlite3.IntegrityError:
+            found = self._seen.execute("SELECT file, row FROM ids WHERE id = ?", (name,))
+            first = seen_from(place, Place(*found.fetchone()))
+            raise InputError(
+                f"the id {excerpt(name)} is also that of {first}",
+                "Give each row an id of its own, or remove the column.",
+                place,
+            ) from None
+
+
+def seen_from(here: Place, there: Place) -> str:
+    """Another row, named as briefly as it can be."""
+    return f"row {there.row}" if here.file == there.file else str(Place(there.file, there.row))

@@ -2,7 +2,7 @@
 
 import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator, Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -53,6 +53,8 @@ class Backend(ABC):
         """Set when the run must stop: send nothing new, not even a retry."""
         self.notices: list[str] = []
         """Sentences for the user, which become the run's warnings."""
+        self.tell: Callable[[str], None] = lambda sentence: None
+        """Tells the user now, from any thread, and leaves no warning on the run."""
 
     @abstractmethod
     def identity(self) -> dict[str, Any]:
@@ -88,3 +90,4 @@ class Backend(ABC):
     def notice(self, sentence: str) -> None:
         if sentence not in self.notices:
             self.notices.append(sentence)
+            self.tell(sentence)

@@ -1,7 +1,7 @@
 """The models of one command, under one spending limit and one stop signal."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from zheval.core.errors import InputError, Place, unknown
 from zheval.core.plugins import Registry, source_fingerprint
@@ -49,11 +49,12 @@ def _only(options: Mapping[str, str], names: list[str]) -> dict[str, str]:
 
 
 class ModelPool:
-    def __init__(self, cache: ReplyCache, budget: Budget) -> None:
+    def __init__(self, cache: ReplyCache, budget: Budget, tell: Callable[[str], None]) -> None:
         self.budget = budget
         self.stopped: Exception | None = None
         """The first reason to stop."""
         self._cache = cache
+        self._tell = tell
         self._channels: list[Channel] = []
 
     def model(self, spec: str) -> Model:
@@ -66,6 +67,7 @@ class ModelPool:
                 "Add them per million tokens, as in MODEL,price_in=2,price_out=8 (0 for a model "
                 "that is free), or limit tokens with --budget-tokens.",
             )
+        backend.tell = self._tell
         extra = {"revision": settings.revision, "code": source_fingerprint(type(backend))}
         identity = backend.identity() | {key: value for key, value in extra.items() if value}
         setup = ModelSetup(spec, identity, settings.prices)

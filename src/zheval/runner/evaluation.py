@@ -19,7 +19,8 @@ from zheval.runner import passes
 from zheval.runner.job import Job
 from zheval.runner.ledger import turns_of
 from zheval.runner.people import take_labels
-from zheval.runner.plan import Plan, plan
+from zheval.runner.plan import Plan
+from zheval.runner.planning import plan
 from zheval.runner.spread import spread
 from zheval.runner.summary import summarise
 from zheval.store import Run, Store

@@ -42,8 +42,8 @@ class Job:
         self, store: Store, budget: Budget | None = None, observer: Observer | None = None
     ) -> None:
         self.store = store
-        self.models = ModelPool(store.cache, budget or Budget())
         self.observer = observer or Observer()
+        self.models = ModelPool(store.cache, budget or Budget(), self.observer.notice)
         self._loop: asyncio.AbstractEventLoop | None = None
         self._interrupted = False
 

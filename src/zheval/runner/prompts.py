@@ -1,14 +1,17 @@
 """The requests that a benchmark would send, without a model."""
 
 from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from zheval.core.items import Item
 from zheval.core.requests import Generation, Reply, Request
 from zheval.models.backend import Backend, Call
 from zheval.models.settings import ModelSettings
 from zheval.runner.job import Job
-from zheval.runner.plan import plan
+from zheval.runner.plan import Plan
+from zheval.runner.planning import plan
 
 
 def request_fields(request: Request) -> dict[str, Any]:
@@ -61,11 +64,14 @@ def list_prompts(
     for notice in dict.fromkeys(notice for p in plans for notice in p.setup.notices):
         job.observer.notice(notice)
 
+    async def ask(planned: Plan, item: Item) -> None:
+        await planned.benchmark.solve(item, planned.model.about(item))
+
     async def main() -> None:
         for planned in plans:
             await job.each(
                 planned.items(),
-                lambda item, p=planned: p.benchmark.solve(item, p.model.about(item)),  # type: ignore[misc]
+                partial(ask, planned),
                 title=planned.setup.label,
                 total=planned.setup.items,
                 window=model.backend.batch,

@@ -25,7 +25,7 @@ from zheval.models.channel import Channel
 from zheval.models.model import Model
 from zheval.models.settings import ModelSettings
 from zheval.runner.people import labels_behind, put_labels, take_labels
-from zheval.runner.plan import brief
+from zheval.runner.signing import brief
 from zheval.runner.summary import summarise
 from zheval.store import Run, Store
 from zheval.store.labels import Label

@@ -1,6 +1,5 @@
 """Where what a bundle states differs from what follows from it, in words."""
 
-import hashlib
 import math
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -15,6 +14,7 @@ from zheval.core.setups import Setup
 from zheval.core.specs import option_names
 from zheval.models.settings import ModelSettings
 from zheval.runner.rescore import signed_now
+from zheval.runner.signing import Fingerprints
 from zheval.store.labels import Label
 
 _encode = msgspec.json.Encoder(order="deterministic").encode
@@ -62,7 +62,7 @@ class DataCheck:
 
     def __init__(self, setup: Setup) -> None:
         self._signed = setup.signature.get("data")
-        self._hash = hashlib.sha256()
+        self._found = Fingerprints()
         narrowing = {"items", "round", "variants", *option_names(Benchmark)} - set(_NOT_NARROWING)
         self._whole = narrowing.isdisjoint(setup.signature)
         self._left = setup.items
@@ -70,12 +70,12 @@ class DataCheck:
     def add(self, item: Item) -> None:
         self._left -= 1
         if not item.variant and not item.draw:
-            self._hash.update(_encode(item))
+            self._found.add("data", item)
 
     @property
     def matches(self) -> bool | None:
         """None where it cannot tell: the run has only a part of the data, or has variants."""
-        if self._hash.hexdigest()[:8] == self._signed:
+        if self._found.parts().get("data") == self._signed:
             return True
         return False if self._whole and not self._left else None
 

@@ -100,5 +100,5 @@ class ApiBackend(Backend):
             return Reply(fault.kind, error=fault.words)
         if not self._told_of_failure:
             self._told_of_failure = True
-            self.notice(f"A request to {self.name} failed: {fault.words.rstrip('.')}.")
+            self.tell(f"A request to {self.name} failed: {fault.words.rstrip('.')}.")
         return Reply("failed", error=fault.words)

@@ -1,0 +1,115 @@
+"""From a command's arguments to plans: every check, before any model is loaded or paid."""
+
+import logging
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from msgspec import structs
+
+from zheval.benchmarks.base import PEOPLE, Benchmark, Context
+from zheval.core.errors import InputError, Place, unknown
+from zheval.core.specs import option_names
+from zheval.models.model import Model
+from zheval.runner.lineup import Part, line_up
+from zheval.runner.plan import Plan
+from zheval.runner.spool import Spool
+from zheval.store import Store
+
+
+def plan(
+    specs: Sequence[str],
+    model: Model,
+    judge: Model | None = None,
+    *,
+    by_people: bool = False,
+    data: Path | None = None,
+    store: Store | None = None,
+    defaults: Mapping[str, object],
+) -> list[Plan]:
+    """A plan for each benchmark that the specs name. `defaults` are the command's flags."""
+    parts = list(line_up(specs, data, store))
+    defaults = {option: value for option, value in defaults.items() if value is not None}
+    _refuse_idle_defaults(parts, defaults)
+    hosted = any(m.backend.hosted for m in (model, judge) if m)
+    grader = judge.backend.name if judge else PEOPLE if by_people else None
+    spool = Spool()
+    plans: list[Plan] = []
+    skipped: list[str] = []
+    # Every option is checked before any data is read.
+    for part, unresolved in [(part, part.entry.build(defaults)) for part in parts]:
+        context = Context(part.data, model.backend.name, model.loglikelihoods, hosted, grader)
+        if part.suite and unresolved.protocol is None and len(unresolved.protocols) > 1:
+            context.notice(
+                f"The suite {part.suite} pins no protocol for {part.entry.written}, so local and "
+                "API models may get different ones, and different leaderboard columns."
+            )
+        resolved = unresolved.resolve(context)
+        skipped += [] if resolved else context.notices
+        for benchmark in resolved:
+            own = replace(context, notices=list(context.notices))
+            its_judge = judge if benchmark.judged else None
+            _check_abilities(benchmark, own)
+            if its_judge:
+                _check_judge(benchmark, own, model, its_judge)
+            planned = Plan(benchmark, own, replace(model, seed=benchmark.seed), its_judge, part)
+            with _logged_to(own):
+                planned.prepare(spool)
+            if all(planned.setup.signature != earlier.setup.signature for earlier in plans):
+                plans.append(planned)
+    if not plans:
+        raise InputError("there is nothing to run", " ".join(skipped))
+    plans[0].setup = structs.replace(plans[0].setup, notices=(*skipped, *plans[0].setup.notices))
+    return plans
+
+
+def _refuse_idle_defaults(parts: Sequence[Part], defaults: Mapping[str, object]) -> None:
+    """A flag that no benchmark takes is a mistake, unless it asks for no shots."""
+    for option, value in defaults.items():
+        if not any(part.entry.takes(option) for part in parts) and (option, value) != ("shots", 0):
+            entry = parts[0].entry
+            raise unknown("option", option, option_names(entry.cls), Place(entry.written))
+
+
+@contextmanager
+def _logged_to(context: Context) -> Iterator[None]:
+    """Keep what the file readers log in this thread, such as a skipped sheet, as notices."""
+    thread = threading.get_ident()
+
+    class Handler(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            if record.thread == thread:
+                context.notice(record.getMessage())
+
+    logger, handler = logging.getLogger("zheval.data"), Handler(logging.WARNING)
+    logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+
+
+def _check_abilities(benchmark: Benchmark, context: Context) -> None:
+    if benchmark.needs_loglikelihoods and not context.loglikelihoods:
+        raise InputError(
+            f"the protocol {benchmark.protocol} needs log-likelihoods, and this model gives none",
+            "Leave --protocol out to get one that generates. If the model is a server that has "
+            "log-probabilities (`zheval probe` tells), add logprobs=true to it.",
+            Place(benchmark.label),
+        )
+    if benchmark.judged and not context.judge:
+        raise InputError(
+            "its replies are graded by a judge, and none is given",
+            "Add --judge MODEL, or --judge people to generate now and grade on sheets later.",
+            Place(benchmark.label),
+        )
+
+
+def _check_judge(benchmark: Benchmark, context: Context, model: Model, judge: Model) -> None:
+    if getattr(benchmark, "grading", None) == "likelihood" and not judge.loglikelihoods:
+        cause = "grading=likelihood needs log-likelihoods, and this judge gives none"
+        raise InputError(cause, "Leave it out, or use a local judge.", Place(benchmark.label))
+    if model.backend.name == judge.backend.name or model.setup.identity == judge.setup.identity:
+        context.notice("The model is judging itself, and models favour their own replies.")

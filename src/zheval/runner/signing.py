@@ -1,0 +1,46 @@
+"""The parts of a signature: fingerprints of data, and options as short text."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import msgspec
+from msgspec import structs
+
+from zheval.core.digest import fingerprint
+from zheval.core.items import Item
+
+_encode = msgspec.json.Encoder(order="deterministic").encode
+
+
+class Fingerprints:
+    """Fingerprints of content as parsed, so that one table saved in two ways signs the same."""
+
+    def __init__(self) -> None:
+        self._hashes: defaultdict[str, Any] = defaultdict(hashlib.sha256)
+
+    def add(self, part: str, value: object) -> None:
+        self._hashes[part].update(_encode(value))
+
+    def signing(self, items: Iterable[Item]) -> Iterator[Item]:
+        examples: tuple[Item, ...] = ()
+        for item in items:
+            self.add("data", structs.replace(item, examples=()))
+            if item.examples is not examples and item.examples != examples:
+                examples = item.examples
+                self.add("examples", examples)
+            yield item
+
+    def parts(self) -> dict[str, str]:
+        return {part: hashed.hexdigest()[:8] for part, hashed in self._hashes.items()}
+
+
+def brief(value: object) -> str:
+    """A value as a part of a signature: itself if that is short and plain, else its hash."""
+    if isinstance(value, list | tuple):
+        text = "+".join(map(str, value))
+    else:
+        text = value if isinstance(value, str) else _encode(value).decode()
+    plain = len(text) <= 64 and text.isprintable() and "|" not in text
+    return text if plain else fingerprint(value)

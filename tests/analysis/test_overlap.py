@@ -91,6 +91,10 @@ def test_items_with_one_stem_are_told_apart_by_their_options(search):
     assert places(search(written(*STOCK[1]))) == [("q3", 1)]
 
 
+def test_an_accent_folds_alike_whether_composed_or_not():
+    assert folded("Pīn") == folded("Pi\N{COMBINING MACRON}n") == "pin"
+
+
 def chat(text, **options):
     return json.dumps({"messages": [{"role": "user", "content": text}]}, **options)
 

@@ -46,8 +46,8 @@ def files_in(path: Path) -> list[Path]:
         raise InputError("there is no such file or folder", "Check the path.", Place(str(path)))
     if not path.is_dir():
         return [path]
-    found, seen = [], {path.resolve()}
-    folders = [path]
+    found: list[Path] = []
+    folders, seen = [path], {path.resolve()}
     while folders:
         for entry in folders.pop().iterdir():
             if not entry.name.startswith(".") and entry.resolve() not in seen:

@@ -6,6 +6,7 @@ number. Characters beyond that range are dropped from items and corpus alike.
 
 import unicodedata
 from functools import cache
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -68,7 +69,9 @@ def _table() -> Units:
     simplified = _simplified()
 
     def plain(character: str) -> int:
-        forms = unicodedata.normalize("NFKC", character).translate(_RADICALS).casefold()
+        # Decomposing drops accents, but would reduce a Korean syllable to its first sound.
+        form: Literal["NFKC", "NFKD"] = "NFKC" if "가" <= character <= "힣" else "NFKD"
+        forms = unicodedata.normalize(form, character).translate(_RADICALS).casefold()
         first = next(filter(str.isalnum, forms), "\0")
         candidates = (simplified.get(first, first), first, character)
         return next(ord(c) for c in candidates if len(c) == 1 and ord(c) < 2**16)

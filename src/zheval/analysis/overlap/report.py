@@ -69,7 +69,8 @@ def find_overlap(
             "Copies in the other script (traditional or simplified) are found only with OpenCC. "
             'In zheval\'s checkout, run: pip install ".[cleva]"'
         )
-    matches, sizes = [], []
+    matches: list[Match] = []
+    sizes: list[int] = []
 
     def blocks(file: TrainingFile) -> Iterator[Units]:
         earlier = sum(sizes)

@@ -33,7 +33,7 @@ _LITERAL = (
     r"```.*?(?:```|\Z)|`[^`\n]+`|\$\$.+?\$\$|\$[^$\n]+\$|\\\(.+?\\\)|\\\[.+?\\\]"
     r"|\\begin\{.+?\\end\{\w+\*?\}|\\[a-zA-Z]+\{[^{}]*\}|https?://\S+"
 )
-_MARKS = ("“”", "‘’", '""', "''", "「」", "『』", "《》", "〈〉", "【】", "[]")
+_MARKS = zip("“‘\"'「『《〈【[", "”’\"'」』》〉】]", strict=True)
 # A longer quotation is a passage to read, and not a word, line or title that is asked about.
 _QUOTED = "|".join(
     f"{re.escape(start)}[^{re.escape(end)}\n]{{1,80}}{re.escape(end)}" for start, end in _MARKS

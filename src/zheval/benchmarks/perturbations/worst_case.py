@@ -37,7 +37,8 @@ def _worst_case(measure: Measure, label: str, names: Collection[str]) -> Measure
         records = [worst(versions, key=partial(_value, measure)) for versions in sets]
         return measure.observe(records) if records else []
 
-    return replace(measure, name=f"{measure.name}_{label}", observe=observe)
+    changes: dict[str, Any] = {"name": f"{measure.name}_{label}", "observe": observe}
+    return replace(measure, **changes)
 
 
 def _change(measure: Measure, name: str) -> Measure:
@@ -50,8 +51,8 @@ def _change(measure: Measure, name: str) -> Measure:
         return [_value(measure, copy) - _value(measure, first) for first, copy in pairs(family)]
 
     def side_by_side(family: Family) -> list[Any]:
-        rows = ([measure.observe([record]) for record in pair] for pair in pairs(family))
-        return [np.concatenate(both).tolist() for a, b in rows for both in zip(a, b, strict=False)]
+        rows: Any = ([measure.observe([record]) for record in pair] for pair in pairs(family))
+        return [(*left, *right) for a, b in rows for left, right in zip(a, b, strict=False)]
 
     width = measure.bounds and measure.bounds[1] - measure.bounds[0]
     change = replace(

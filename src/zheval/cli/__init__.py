@@ -29,6 +29,7 @@ COMMANDS = (
     "leaderboard",
     "round",
     "overlap",
+    "serve",
     "export",
     "verify",
     "store",

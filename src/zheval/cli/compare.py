@@ -8,6 +8,7 @@ from zheval.cli.options import json_option, store_option
 
 if TYPE_CHECKING:
     from zheval.analysis.compare import Comparison, Flip
+    from zheval.analysis.language import Language
 
 _MOST_GROUPS = 12
 
@@ -49,10 +50,12 @@ def command(
       zheval compare 7f3a last --fail-if-worse --margin 0.005
     """
     from zheval.analysis.compare import compare, flips
+    from zheval.analysis.language import current
     from zheval.cli.output import harmless, print_json, tell
     from zheval.core.errors import InputError
     from zheval.store import Store
 
+    language = current()
     if margin is not None and not fail_if_worse:
         raise InputError("--margin has no effect alone", "Add --fail-if-worse.")
     with Store(store) as opened:
@@ -67,11 +70,11 @@ def command(
         elif as_json:
             print_json(comparison, indent=2)
         else:
-            _print(comparison)
+            _print(language, runs[0].setup.kind, comparison)
     for warning in comparison.warnings:
-        tell(f"Warning: {warning}")
+        tell(language.say("Warning: {text}", text=language.sentence(warning)))
     if fail_if_worse and (failure := comparison.failure(margin or 0)):
-        tell(f"Failed: {failure}.")
+        tell(language.say("Failed: {text}.", text=language.sentence(failure)))
         return 1
     return 0
 
@@ -82,57 +85,85 @@ def _flip_line(flip: "Flip") -> str:
     return f"{flip.item:<32}  {flip.change:<6}  {change}"
 
 
-def _print(found: "Comparison") -> None:
-    from zheval.analysis.figures import figure, interval, p_value
+def _print(language: "Language", benchmark: str, found: "Comparison") -> None:
+    from zheval.analysis.figures import figure, p_value
     from zheval.cli.output import print_table, say
+
+    _ = language.say
 
     def signed(value: float) -> str:
         return figure(value, found.rate, signed=True)
 
-    sides = {"first": found.first, "second": found.second}
+    sides = {_("first"): found.first, _("second"): found.second}
     print_table(
-        ["", "run", "model", found.metric],
+        ["", _("run"), _("model"), language.name(found.metric)],
         ([name, s.id, s.model, figure(s.value, found.rate)] for name, s in sides.items()),
     )
-    span = interval(found.difference, found.rate, signed=True) or "none"
-    verdict = found.verdict if found.verdict.startswith("no") else f"the second is {found.verdict}"
-    say(f"\n{verdict.capitalize()}: {signed(found.difference.value)}", "bold")
-    say(f"95% interval {span}, p {p_value(found.p)}, on {found.n:,} paired items.")
-    if found.flipped.better + found.flipped.worse:
-        flipped = found.flipped
-        say(f"{flipped.better:,} items got better and {flipped.worse:,} worse; --items lists them.")
+    verdicts = {"better": _("The second is better"), "worse": _("The second is worse")}
+    verdict = verdicts.get(found.verdict) or _("No clear difference")
+    say("\n" + _("{name}: {value}", name=verdict, value=signed(found.difference.value)), "bold")
+    span = language.span(found.difference, found.rate, signed=True) or _("none")
+    p = p_value(found.p)
+    say(_("95% interval {span}, p {p}, on {n} paired items.", span=span, p=p, n=found.n))
+    better, worse = found.flipped.better, found.flipped.worse
+    if better + worse:
+        say(
+            _(
+                "{better} items got better and {worse} worse; --items lists them.",
+                better=better,
+                worse=worse,
+            )
+        )
     if same := found.same_choice:
-        say(f"They choose the same option on {figure(same.value, True)} ({interval(same, True)}).")
-    if found.verdict == "no clear difference" and found.items_needed:
-        say(f"Telling apart a difference of this size takes about {found.items_needed:,} items.")
+        share, span = figure(same.value, True), language.span(same, True)
+        say(_("They choose the same option on {share} ({span}).", share=share, span=span))
+    if found.verdict == "no clear difference" and (count := found.items_needed):
+        say(_("Telling apart a difference of this size takes about {count} items.", count=count))
+    _print_groups(language, benchmark, found)
+    if found.signature_differences:
+        say("\n" + _("The signatures differ in:"))
+        say("\n".join(f"  {difference}" for difference in found.signature_differences))
+    if gap := found.gap:
+        say("\n" + _("Of the gap of {gap} between the two figures:", gap=signed(gap.total)))
+        parts = {
+            _("changed answers"): gap.changed_answers,
+            _("replies without an answer"): gap.unread_replies,
+            _("averaging"): gap.averaging,
+            _("items that only one run has"): gap.other_items,
+        }
+        say("\n".join(f"  {signed(part):>8}  {name}" for name, part in parts.items()))
+
+
+def _print_groups(language: "Language", benchmark: str, found: "Comparison") -> None:
+    from zheval.analysis.figures import figure, p_value
+    from zheval.analysis.language import group_names
+    from zheval.cli.output import print_table, say
+
+    _, group_name = language.say, group_names(language, benchmark)
     for kind, groups in found.groups.items():
         many = len(groups) > _MOST_GROUPS
         rows = [
             [
-                name,
-                signed(group.difference.value),
-                interval(group.difference, found.rate, signed=True),
+                group_name(name),
+                figure(group.difference.value, found.rate, signed=True),
+                language.span(group.difference, found.rate, signed=True),
                 f"{group.n:,}",
                 p_value(group.p_adjusted).removeprefix("= "),
-                "" if group.verdict.startswith("no") else group.verdict,
+                "" if group.verdict.startswith("no") else language.name(group.verdict),
             ]
             for name, group in groups.items()
             if not (many and group.verdict.startswith("no"))
         ]
         say()
         if many:
-            say(f"By {kind}: {len(rows)} of {len(groups)} differ clearly, after Holm's correction.")
+            say(
+                _(
+                    "By {kind}: {count} of {total} differ clearly, after Holm's correction.",
+                    kind=language.name(kind),
+                    count=len(rows),
+                    total=len(groups),
+                )
+            )
         if rows:
-            print_table([kind, "difference", "95% interval", "n", "corrected p", ""], rows)
-    if found.signature_differences:
-        say("\nThe signatures differ in:")
-        say("\n".join(f"  {difference}" for difference in found.signature_differences))
-    if gap := found.gap:
-        say(f"\nOf the gap of {signed(gap.total)} between the two figures:")
-        parts = {
-            "changed answers": gap.changed_answers,
-            "replies without an answer": gap.unread_replies,
-            "averaging": gap.averaging,
-            "items that only one run has": gap.other_items,
-        }
-        say("\n".join(f"  {signed(part):>8}  {name}" for name, part in parts.items()))
+            titles = [_("difference"), _("95% interval"), "n", _("corrected p"), ""]
+            print_table([language.name(kind), *titles], rows)

@@ -7,6 +7,7 @@ import click
 from zheval.cli.options import json_option, store_option
 
 if TYPE_CHECKING:
+    from zheval.analysis.language import Language
     from zheval.analysis.leaderboard import Cell, Leaderboard
 
 
@@ -31,6 +32,7 @@ def command(
     Example:
       zheval leaderboard ceval cmmlu
     """
+    from zheval.analysis.language import current
     from zheval.analysis.leaderboard import leaderboard
     from zheval.cli.output import print_json, tell
     from zheval.core.errors import InputError
@@ -49,31 +51,41 @@ def command(
             metric=metric,
             group=(kind, name) if group else None,
         )
+    language = current()
+    _ = language.say
     if as_json:
         print_json(board, indent=2)
     elif board.rows:
-        _print(board)
+        _print(language, board)
     else:
-        tell(f"There is no complete run to rank in {opened.folder}. `zheval run` makes one.")
+        tell(
+            _(
+                "There is no complete run to rank in {store}. `zheval run` makes one.",
+                store=opened.folder,
+            )
+        )
     for warning in board.warnings:
-        tell(f"Warning: {warning}")
+        tell(_("Warning: {text}", text=language.sentence(warning)))
 
 
-def _print(board: "Leaderboard") -> None:
+def _print(language: "Language", board: "Leaderboard") -> None:
     from zheval.analysis.figures import figure, rank_range
     from zheval.cli.output import print_table, say
+
+    _ = language.say
 
     def shown(cell: "Cell | None", rate: bool) -> str:
         if cell is None:
             return "-"
         value, low, high = (figure(x, rate) for x in (cell.value, cell.low, cell.high))
-        return f"{value} ({low} to {high}) {'#' + rank_range(cell.rank):<4}"
+        span = _("{low} to {high}", low=low, high=high)
+        return f"{value} ({span}) {'#' + rank_range(cell.rank):<4}"
 
     priced = any(row.cost is not None for row in board.rows)
     # Wide suites are printed a few columns at a time, and the summary goes with the first.
     for start in range(0, len(board.columns), 2):
         columns = board.columns[start : start + 2]
-        summary = [] if start else ["mean win rate", *["cost"][:priced]]
+        summary = [] if start else [_("mean win rate"), *[_("cost")][:priced]]
         rows = [
             [
                 row.model,
@@ -83,9 +95,9 @@ def _print(board: "Leaderboard") -> None:
             ]
             for row in board.rows
         ]
-        titles = ["model", *(f"{c.title}: {c.metric}" for c in columns), *summary]
+        titles = [_("model"), *(f"{c.title}: {language.name(c.metric)}" for c in columns), *summary]
         print_table(titles, ([*row[: len(titles)]] for row in rows))
         say()
-    say("Each cell has the score, its 95% interval, and the ranks that the data allows.")
+    say(_("Each cell has the score, its 95% interval, and the ranks that the data allows."))
     for column in board.columns:
         say(f"{column.title}: {column.signature}", "dim")

@@ -2,7 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 
-from zheval.analysis.figures import figure, interval, telling_metrics
+from rich.cells import cell_len
+
+from zheval.analysis.figures import figure, telling_metrics
+from zheval.analysis.language import Language, current, group_names
 from zheval.cli.output import noted, print_json, print_table, say, tell
 from zheval.core.results import Metric, Result
 from zheval.models.spending import ASSUMED_REPLY_TOKENS, Estimate
@@ -12,68 +15,93 @@ _MOST_GROUPS = 12
 
 def print_results(results: Sequence[Result], as_json: bool, *, full: bool = False) -> None:
     """Results on standard output, and on standard error each warning that is not yet shown."""
+    language = current()
     if as_json:
         print_json({"runs": results}, indent=2)
     for number, result in enumerate(results):
         if not as_json:
             if number:
                 say()
-            _print_result(result, full)
+            _print_result(language, result, full)
         for warning in result.warnings:
             if warning not in noted:
-                tell(f"Warning ({result.label}): {warning}")
+                text = language.sentence(warning)
+                tell(language.say("Warning ({label}): {text}", label=result.label, text=text))
 
 
-def _print_result(result: Result, full: bool) -> None:
-    judge = f", judged by {result.judge}" if result.judge else ""
-    state = "" if result.complete else " (not complete)"
-    say(f"{result.label} on {result.model}{judge}{state}", "bold")
+def _print_result(language: Language, result: Result, full: bool) -> None:
+    _, named = language.say, language.name
+    judge = _(", judged by {judge}", judge=named(result.judge)) if result.judge else ""
+    state = "" if result.complete else _(" (not complete)")
+    say(_("{label} on {model}", label=result.label, model=result.model) + judge + state, "bold")
     say()
     if result.metrics:
+        # The metric's own name stays in view, since --metric and the JSON go by it.
         rows = [
-            [name, *_cells(metric, name in result.rates)]
+            [
+                " ".join(dict.fromkeys([named(name), name])),
+                *_cells(language, metric, name in result.rates),
+            ]
             for name, metric in telling_metrics(result).items()
         ]
-        print_table(["metric", "value", "95% interval", "n"], rows, bold=1)
+        print_table([_("metric"), _("value"), _("95% interval"), "n"], rows, bold=1)
         say()
     hidden = []
     for kind, groups in result.groups.items():
         if len(groups) > _MOST_GROUPS and not full and kind != "value":
-            hidden.append(kind)
+            hidden.append(named(kind))
         elif len(groups) > 1 or full or kind == "subset":
-            _print_groups(result, kind, groups)
+            _print_groups(language, result, kind, groups)
 
     usage = result.usage
-    cost = f", cost {usage.cost:,.4f}" if usage.cost is not None else ""
-    tokens = f"{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out"
-    outcomes = ", ".join(f"{count:,} {name}" for name, count in result.outcomes.items() if count)
-    by = f" (`zheval show {result.id}` has each {' and '.join(hidden)})" if hidden else ""
+    cost = _(", cost {cost}", cost=f"{usage.cost:,.4f}") if usage.cost is not None else ""
+    asked = _(
+        "{count} requests, {cached} from the cache", count=usage.requests, cached=usage.cached
+    )
+    tokens = _(
+        "{sent} tokens in, {received} out", sent=usage.input_tokens, received=usage.output_tokens
+    )
+    outcomes = _(", ").join(
+        _("{count} {outcome}", count=count, outcome=named(name))
+        for name, count in result.outcomes.items()
+        if count
+    )
+    by = _(" (`zheval show {run}` has each {kinds})", run=result.id, kinds=_(" and ").join(hidden))
     facts = {
-        "outcomes": f"{outcomes or 'none'} of {result.items:,} items",
-        "usage": f"{usage.requests:,} requests, {usage.cached:,} from the cache; {tokens}{cost}",
-        "model": ", ".join(f"{k}={v}" for k, v in result.model_settings.items() if v is not None),
-        "signature": result.signature,
-        "run": result.id + by,
+        _("outcomes"): _(
+            "{outcomes} of {total} items", outcomes=outcomes or _("none"), total=result.items
+        ),
+        _("usage"): f"{asked}{_('; ')}{tokens}{cost}",
+        _("model"): ", ".join(
+            f"{key}={value}" for key, value in result.model_settings.items() if value is not None
+        ),
+        _("signature"): result.signature,
+        _("run"): result.id + (by if hidden else ""),
     }
     for name, text in facts.items():
-        say(f"{name:<10} {text}")
+        say(f"{name}{' ' * (10 - cell_len(name))} {text}")
 
 
-def _print_groups(result: Result, kind: str, groups: Mapping[str, Mapping[str, Metric]]) -> None:
+def _print_groups(
+    language: Language, result: Result, kind: str, groups: Mapping[str, Mapping[str, Metric]]
+) -> None:
     names = [name for metrics in groups.values() for name in metrics]
     name = result.headline if result.headline in names else names[0]
+    group_name = group_names(language, result.benchmark)
     rows = [
-        [group, *_cells(metrics[name], name in result.rates)]
+        [group_name(group), *_cells(language, metrics[name], name in result.rates)]
         + ([figure(metrics["chance"].value, True)] if "chance" in names else [])
         for group, metrics in groups.items()
         if name in metrics
     ]
-    print_table([kind, name, "95% interval", "n", *["chance"][: "chance" in names]], rows)
+    chance = [language.name("chance")] if "chance" in names else []
+    titles = [language.name(kind), language.name(name), language.say("95% interval"), "n"]
+    print_table([*titles, *chance], rows)
     say()
 
 
-def _cells(metric: Metric, rate: bool) -> list[str]:
-    return [figure(metric.value, rate), interval(metric, rate), f"{metric.n:,}"]
+def _cells(language: Language, metric: Metric, rate: bool) -> list[str]:
+    return [figure(metric.value, rate), language.span(metric, rate), f"{metric.n:,}"]
 
 
 def print_estimates(estimates: Sequence[tuple[str, str, Estimate]], as_json: bool) -> None:
@@ -84,8 +112,10 @@ def print_estimates(estimates: Sequence[tuple[str, str, Estimate]], as_json: boo
         rows = [{"label": a, "model": b, **structs.asdict(found)} for a, b, found in estimates]
         print_json({"estimates": rows, "assumed_reply_tokens": ASSUMED_REPLY_TOKENS}, indent=2)
         return
+    _ = current().say
+    counts = [_("requests"), _("cached"), _("tokens in"), _("tokens out")]
     print_table(
-        ["work", "model", "requests", "cached", "tokens in", "tokens out", "cost"],
+        [_("work"), _("model"), *counts, _("cost")],
         (
             [label, model]
             + [f"{n:,}" for n in (e.requests, e.cached, e.input_tokens, e.output_tokens)]
@@ -93,8 +123,12 @@ def print_estimates(estimates: Sequence[tuple[str, str, Estimate]], as_json: boo
             for label, model, e in estimates
         ),
     )
+    say()
     say(
-        "\nNothing was sent. Tokens and cost are rough, and are those of the requests that are not "
-        f"cached, with replies of {ASSUMED_REPLY_TOKENS} tokens (or max_tokens, if lower): a model "
-        "that thinks first can write many times more. A cost needs price_in and price_out in MODEL."
+        _(
+            "Nothing was sent. Tokens and cost are rough, and are those of the requests that are "
+            "not cached, with replies of {count} tokens (or max_tokens, if lower): a model that "
+            "thinks first can write many times more. A cost needs price_in and price_out in MODEL.",
+            count=ASSUMED_REPLY_TOKENS,
+        )
     )

@@ -7,6 +7,7 @@ import click
 from zheval.cli.options import json_option, store_option
 
 if TYPE_CHECKING:
+    from zheval.analysis.language import Language
     from zheval.analysis.listing import Listed
 
 
@@ -20,31 +21,35 @@ def command(store: str | None, as_json: bool) -> None:
     Example:
       zheval runs --store ./results
     """
+    from zheval.analysis.language import current
     from zheval.analysis.listing import listed
     from zheval.cli.output import print_json, print_table, tell
     from zheval.store import Store
 
     with Store(store) as opened:
         runs = [listed(run) for run in opened.runs.all()]
+    language = current()
+    _ = language.say
     if as_json:
         print_json({"runs": runs}, indent=2)
     elif runs:
-        columns = ["run", "date", "benchmark", "model", "items", "score", "95% interval"]
-        print_table(columns, map(_cells, runs))
+        columns = [_("run"), _("date"), _("benchmark"), _("model"), _("items"), _("score")]
+        print_table([*columns, _("95% interval")], (_cells(language, run) for run in runs))
     else:
-        tell(f"There is no run in {opened.folder} yet. `zheval run` makes one.")
+        tell(_("There is no run in {store} yet. `zheval run` makes one.", store=opened.folder))
 
 
-def _cells(run: "Listed") -> list[str]:
-    from zheval.analysis.figures import figure, interval
+def _cells(language: "Language", run: "Listed") -> list[str]:
+    from zheval.analysis.figures import figure
 
     metric, rate = run.metrics.get(run.headline or ""), run.headline in run.rates
+    partly = language.say("{done} of {total}", done=run.done, total=run.items)
     return [
         f"{run.id} ({run.name})" if run.name else run.id,
         f"{run.created:%Y-%m-%d %H:%M}",
         run.label,
         run.model,
-        f"{run.items:,}" if run.complete else f"{run.done:,} of {run.items:,}",
+        f"{run.items:,}" if run.complete else partly,
         figure(metric.value, rate) if metric else "-",
-        interval(metric, rate) if metric else "",
+        language.span(metric, rate) if metric else "",
     ]

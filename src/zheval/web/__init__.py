@@ -1,0 +1,1 @@
+"""The web app: a thin front door to the library, served by `zheval serve`."""

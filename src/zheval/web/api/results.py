@@ -1,0 +1,153 @@
+"""The API of the leaderboard, the runs and their items."""
+
+from typing import Annotated, Any
+
+import msgspec
+from fastapi import Query, Response
+from msgspec import Struct, structs
+
+from zheval.analysis import leaderboard as ranking
+from zheval.analysis.browsing import Browser
+from zheval.analysis.compare import Comparison, Flips
+from zheval.analysis.items import item_row
+from zheval.analysis.kept import compared
+from zheval.analysis.listing import Listed, listed
+from zheval.core.items import Outcome, Record
+from zheval.core.results import Result
+from zheval.runner.prompts import request_fields
+from zheval.runner.summary import result_of
+from zheval.store.rounds import Round
+from zheval.web.api.operations import Api
+from zheval.web.downloads import download
+from zheval.web.filters import Filtered, Offset
+from zheval.web.visit import Operator, Visitor, group_of, record_of
+
+api = Api("results")
+
+
+class RunList(Struct):
+    runs: list[Listed]
+
+
+class ItemRow(Struct, kw_only=True, omit_defaults=True):
+    """A line of `zheval show --items --json`, with the question."""
+
+    item: str
+    question: str
+    options: list[str]
+    groups: dict[str, str]
+    outcome: Outcome | None
+    answer: str | None
+    gold: str | None
+    scores: dict[str, float]
+    reply: str | None
+    evidence: str | None
+    loglikelihoods: list[float | None] | None
+    thinking: str | None
+    error: str | None
+    dropped_shots: int
+    replies: list[str] = []
+    outcomes: list[Outcome] = []
+    judge_replies: list[str] = []
+    requests: list[dict[str, Any]] = []
+
+
+class ItemList(Struct):
+    total: int
+    items: list[ItemRow]
+
+
+class RoundRow(Struct):
+    name: str
+    created: float
+    questions: int
+    released: bool
+
+
+class RoundList(Struct):
+    rounds: list[RoundRow]
+
+
+@api.route("GET", "/leaderboard")
+def leaderboard(
+    visit: Visitor, benchmark: str = "", round: str = "", metric: str = "", group: str = ""
+) -> ranking.Leaderboard:
+    """Models by benchmarks. A group is KIND=NAME, as in category=STEM."""
+    return ranking.leaderboard(
+        visit.store,
+        benchmarks=[benchmark] if benchmark else [],
+        round_name=round or None,
+        metric=metric or None,
+        group=group_of(group),
+    )
+
+
+@api.route("GET", "/runs")
+def runs(visit: Visitor) -> RunList:
+    """Every run with its progress, the latest first."""
+    return RunList([listed(run) for run in visit.store.runs.all()])
+
+
+@api.route("GET", "/runs/{run}")
+def result(visit: Visitor, run: str) -> Result:
+    """A run's result, or its result so far."""
+    found = visit.run(run)
+    return visit.shown(found, result_of(found))
+
+
+@api.route("GET", "/runs/{run}/items")
+def items(
+    visit: Visitor,
+    run: str,
+    query: Filtered,
+    offset: Offset = 0,
+    limit: Annotated[int, Query(ge=1, le=1000)] = 100,
+) -> ItemList:
+    """A page of the items that match. q is searched for in ids, questions, options and replies."""
+    found = Browser(visit.store, visit.open_run(run)).page(query, offset, limit)
+    return ItemList(found.total, [_row(record) for record in found.records])
+
+
+@api.route("GET", "/runs/{run}/item")
+def item(visit: Visitor, run: str, id: str) -> ItemRow:
+    """One item, with the exact requests."""
+    record = record_of(visit.open_run(run), id)
+    requests = [request_fields(turn.request) for turn in record.turns]
+    return structs.replace(_row(record), requests=requests)
+
+
+@api.route("GET", "/runs/{run}/export")
+def export(visit: Visitor, run: str, format: str) -> Response:
+    """The file that zheval export writes: html, md, csv, xlsx, jsonl, submission or bundle."""
+    return download(visit, run, format)
+
+
+@api.route("GET", "/compare")
+def compare(visit: Visitor, first: str, second: str, metric: str = "") -> Comparison:
+    """The paired difference, second minus first."""
+    pair = visit.run(first), visit.run(second)
+    found = compared(visit.store, *pair, metric or None).comparison
+    if any(map(visit.hides, pair)):
+        return structs.replace(found, flipped=Flips(found.flipped.better, found.flipped.worse))
+    return found
+
+
+@api.route("GET", "/rounds")
+def rounds(visit: Visitor) -> RoundList:
+    """Every round, the oldest first."""
+    return RoundList([_round(drawn) for drawn in visit.store.rounds.all()])
+
+
+@api.route("POST", "/rounds/{name}/release")
+def release(visit: Operator, name: str) -> RoundRow:
+    """Let guests see a round's questions and answers. For the operator."""
+    return _round(visit.store.rounds.release(name))
+
+
+def _row(record: Record) -> ItemRow:
+    asked = {"question": record.item.question, "options": record.item.options}
+    return msgspec.convert(item_row(record) | asked, ItemRow)
+
+
+def _round(drawn: Round) -> RoundRow:
+    return RoundRow(drawn.name, drawn.created, drawn.questions, drawn.released)

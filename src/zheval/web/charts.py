@@ -1,0 +1,66 @@
+"""The library's charts in the visitor's language, and the bars that are drawn in tables."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+from zheval.analysis import charts
+from zheval.analysis.figures import figure
+from zheval.analysis.language import Language
+from zheval.core.results import Metric
+
+
+def intervals(
+    language: Language,
+    rows: Sequence[tuple[str, Metric]],
+    *,
+    rate: bool,
+    chance: Sequence[float] = (),
+    overall: float | None = None,
+    links: Sequence[str] = (),
+    signed: bool = False,
+) -> charts.Figure:
+    """`links` are where a click on each row leads. `signed` is for differences, around 0."""
+    chart = charts.interval_chart(rows, rate=rate, chance=chance, overall=overall)
+    points, axis = chart["data"][0], chart["layout"]["xaxis"]
+    for trace in chart["data"]:
+        trace["name"] = language.sentence(trace["name"])
+    points["customdata"] = list(links)
+    points["hovertext"] = [
+        charts.plain(f"{label[:80]}  {figure(m.value, rate, signed=signed)}")
+        + (f" ({span})" if (span := language.span(m, rate, signed=signed)) else "")
+        + f", n = {m.n:,}"
+        for label, m in rows
+    ]
+    for note, (_, metric) in zip(chart["layout"].get("annotations", ()), rows, strict=False):
+        note["text"] = figure(metric.value, rate, signed=signed)
+    if signed:
+        reach = 1.08 * max(max(-m.low, m.high) for _, m in rows) or 1
+        axis |= {"range": [-reach, reach], "zeroline": True, "tickformat": "+.1~%" if rate else ""}
+    return chart
+
+
+def win_rates(rows: Sequence[tuple[str, float]]) -> charts.Figure:
+    """Bars, on the axes of an interval chart so that the two line up side by side."""
+    chart = charts.interval_chart([(name, Metric(x, x, x, 0)) for name, x in rows], rate=True)
+    points = chart["data"][0]
+    bars: dict[str, Any] = {"type": "bar", "orientation": "h", "width": 0.55, "hoverinfo": "text"}
+    bars["hovertext"] = [charts.plain(f"{name[:80]}  {figure(x, True)}") for name, x in rows]
+    bars |= {"x": points["x"], "y": points["y"], "marker": {"color": points["marker"]["color"]}}
+    return {"data": [bars], "layout": chart["layout"] | {"showlegend": False}}
+
+
+@dataclass(frozen=True)
+class Scale:
+    """Places the figures of a table's column along the width of its cells."""
+
+    low: float
+    high: float
+
+    @classmethod
+    def over(cls, ends: Iterable[float], *, rate: bool) -> Self:
+        values = [*ends, *((0, 1) if rate else ())]
+        return cls(min(values, default=0), max(values, default=1))
+
+    def __call__(self, value: float) -> str:
+        return f"{(value - self.low) / ((self.high - self.low) or 1):.2%}"

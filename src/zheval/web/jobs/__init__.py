@@ -1,0 +1,1 @@
+"""Evaluations that are ordered on the web."""

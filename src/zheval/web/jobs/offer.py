@@ -1,0 +1,119 @@
+"""All that may be evaluated from the web. A request names entries here, and is never a spec."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Self
+
+from msgspec import Struct
+
+from zheval.benchmarks.base import PEOPLE
+from zheval.benchmarks.registry import BENCHMARKS
+from zheval.benchmarks.suites import bundled_suites
+from zheval.core.errors import InputError, unknown
+from zheval.core.specs import parse_model
+from zheval.models.api import PRESETS
+from zheval.models.pool import build_backend
+from zheval.runner.lineup import ROUND, line_up
+from zheval.store import Store
+from zheval.store.jobs import Order
+from zheval.web.jobs.work import Work
+
+
+class Menu(Struct, frozen=True):
+    """The names that an order may use. Its benchmark is any of the last three lists'."""
+
+    models: list[str]
+    judges: list[str]
+    rounds: list[str]
+    suites: list[str]
+    benchmarks: list[str]
+
+
+@dataclass(frozen=True)
+class Offer:
+    """Models and judges map a name to its spec."""
+
+    models: Mapping[str, str] = field(default_factory=dict)
+    judges: Mapping[str, str] = field(default_factory=dict)
+    benchmarks: Sequence[str] = ()
+    data: str | None = None
+    budget: float | None = None
+    budget_tokens: int | None = None
+
+    @classmethod
+    def listing(
+        cls,
+        models: Sequence[str] = (),
+        judges: Sequence[str] = (),
+        benchmarks: Sequence[str] = (),
+        data: str | None = None,
+        budget: float | None = None,
+        budget_tokens: int | None = None,
+    ) -> Self:
+        """The operator's lists, checked now so that a mistake shows before anyone orders."""
+        offer = cls(_endpoints(models), _endpoints(judges), benchmarks, data, budget, budget_tokens)
+        for benchmark in benchmarks:
+            _refuse_code(benchmark, None)
+        return offer
+
+    def menu(self, store: Store) -> Menu:
+        return Menu(
+            models=list(self.models),
+            judges=[*self.judges, PEOPLE],
+            rounds=[ROUND + drawn.name for drawn in reversed(store.rounds.all())],
+            suites=list(bundled_suites()),
+            benchmarks=list(dict.fromkeys([*self.benchmarks, *BENCHMARKS.names()])),
+        )
+
+    def work(self, store: Store, order: Order) -> Work:
+        menu = self.menu(store)
+        for kind, name, names in (
+            ("model", order.model, menu.models),
+            ("judge", order.judge, menu.judges),
+            ("benchmark", order.benchmark, [*menu.rounds, *menu.suites, *menu.benchmarks]),
+        ):
+            if name is not None and name not in names:
+                # The name is not repeated: it could be a spec with a key in it.
+                remedy = unknown(kind, "", names).remedy
+                raise InputError(f"the operator has not listed this {kind}", remedy)
+        _refuse_code(order.benchmark, store)
+        return Work(
+            store=str(store.folder),
+            benchmark=order.benchmark,
+            model=self.models[order.model],
+            judge=order.judge and self.judges.get(order.judge, PEOPLE),
+            sample=order.sample,
+            data=self.data,
+            budget=self.budget,
+            budget_tokens=self.budget_tokens,
+        )
+
+
+def model_name(spec: str) -> str:
+    """A model's label, or else its kind and name without its options."""
+    if spec == PEOPLE:
+        return spec
+    kind, name, options = parse_model(spec)
+    return options.get("label") or f"{kind}:{name}"
+
+
+def _endpoints(specs: Sequence[str]) -> dict[str, str]:
+    for spec in specs:
+        if (kind := parse_model(spec)[0]) not in PRESETS:
+            raise InputError(
+                f"the web app calls HTTP endpoints only, and {kind!r} is no kind of endpoint",
+                "Serve the model, and list it as openai:NAME,base_url=URL. Or use `zheval run`.",
+            )
+        build_backend(spec)
+    for name, count in Counter(map(model_name, set(specs))).items():
+        if count > 1 or name == PEOPLE:
+            raise InputError(f"the name {name!r} is taken", "Give each model its own label=NAME.")
+    return {model_name(spec): spec for spec in specs}
+
+
+def _refuse_code(benchmark: str, store: Store | None) -> None:
+    for part in line_up([benchmark], None, store):
+        if getattr(part.entry.build({}), "run_code", False):
+            cause = f"{benchmark} runs programs that the model writes, which the web app never does"
+            raise InputError(cause, "Use `zheval run`.")

@@ -1,0 +1,1 @@
+"""The pages: a module each, with its template of the same name."""

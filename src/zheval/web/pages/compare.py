@@ -1,0 +1,74 @@
+"""The paired difference of two runs, and their flipped items side by side."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+from fastapi import APIRouter, Response
+
+from zheval.analysis.charts import Figure
+from zheval.analysis.compare import Comparison
+from zheval.analysis.kept import compared, recall
+from zheval.analysis.language import Language, group_names
+from zheval.store.search import Search
+from zheval.web import charts, transcript
+from zheval.web.filters import Offset
+from zheval.web.visit import Visitor
+
+router = APIRouter()
+
+_PAGE = 10
+_QUICK_ITEMS = 2000
+_MOST_GROUPS = 120
+
+
+@router.get("/compare")
+def compare(
+    visit: Visitor,
+    first: str = "",
+    second: str = "",
+    metric: str = "",
+    change: Literal["", "better", "worse"] = "",
+    offset: Offset = 0,
+    wait: bool = False,
+) -> Response:
+    store = visit.store
+    ours, theirs = (visit.run(name) if name else None for name in (first, second))
+    form = {"runs": store.runs.all(), "pair": (ours, theirs), "metric": metric}
+    if not (ours and theirs):
+        return visit.page("compare", found=None, **form)
+    kept = recall(store, ours, theirs, metric or None)
+    if not (kept or wait) and ours.setup.items + theirs.setup.items > 2 * _QUICK_ITEMS:
+        return visit.page("waiting", section="compare")
+    kept = kept or compared(store, ours, theirs, metric or None)
+    hidden = visit.hides(ours) or visit.hides(theirs)
+    flips = [] if hidden else [flip for flip in kept.flips if change in ("", flip.change)]
+    shown = flips[offset : offset + _PAGE]
+    left, right = (
+        Search(store.database, run.number).named(flip.item for flip in shown)
+        for run in (ours, theirs)
+    )
+    results = [result.metrics for run in (ours, theirs) if (result := run.result)]
+    return visit.page(
+        "compare",
+        found=kept.comparison,
+        metrics=[name for each in results[:1] for name in each if name in results[-1]],
+        charts=list(_charts(visit.language, ours.setup.kind, kept.comparison)),
+        group_name=group_names(visit.language, ours.setup.kind),
+        hidden=hidden,
+        change=change,
+        flips=[(flip, left[flip.item], right[flip.item]) for flip in shown],
+        transcript=transcript,
+        paging=(offset, _PAGE, len(flips)),
+        **form,
+    )
+
+
+def _charts(language: Language, benchmark: str, found: Comparison) -> Iterator[tuple[str, Figure]]:
+    name = group_names(language, benchmark)
+    for kind, groups in sorted(found.groups.items(), key=lambda pair: len(pair[1])):
+        largest = sorted(groups.items(), key=lambda pair: -pair[1].n)[:_MOST_GROUPS]
+        rows = [
+            (name(group) + " *" * (each.verdict != "no clear difference"), each.difference)
+            for group, each in sorted(largest, key=lambda pair: -pair[1].difference.value)
+        ]
+        yield kind, charts.intervals(language, rows, rate=found.rate, signed=True)

@@ -1,0 +1,115 @@
+"""Grading replies blind, and how well people agree with the judge."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from fastapi import APIRouter, Form, Query, Response
+from fastapi.responses import RedirectResponse
+
+from zheval.analysis.labels import grade_names
+from zheval.analysis.labels.grades import read_rater
+from zheval.benchmarks.judging import Rubric
+from zheval.store import Run
+from zheval.web.links import link
+from zheval.web.reviews import LONGEST_NAME
+from zheval.web.visit import Visit, Visitor
+
+router = APIRouter()
+
+Field = Annotated[str, Form()]
+
+_QUICK_ITEMS = 1000
+_MOST_BUTTONS = 11
+
+
+@dataclass(frozen=True)
+class Button:
+    grade: str
+    key: str
+    name: str
+
+
+@router.get("/review")
+def reviewable(visit: Visitor) -> Response:
+    runs = [run for run in visit.store.runs.all() if "judge" in run.setup.signature]
+    return visit.page("reviews", runs=runs)
+
+
+@router.get("/review/{reference}")
+def grade(
+    visit: Visitor,
+    reference: str,
+    rater: Annotated[str, Query(max_length=LONGEST_NAME)] = "",
+    enough: Annotated[int, Query(ge=0)] = 0,
+    case: str = "",
+    after: str = "",
+    wait: bool = False,
+) -> Response:
+    """`case` is one to grade again, and `after` the one that was just graded or skipped."""
+    run = visit.open_run(reference)
+    if not rater.strip():
+        return visit.page("rater", run=run, longest=LONGEST_NAME)
+    if not wait and _is_slow(visit, run):
+        return visit.page("waiting", section="review")
+    review, rater = visit.site.reviews.of(run), read_rater(rater)
+    waiting = review.waiting(visit.store, rater, enough=enough)
+    places = {code: place for place, code in enumerate(review.cases)}
+    later = (found for found in waiting if places[found.code] > places.get(after, -1))
+    shown = review.cases.get(case) or next(later, None) or next(iter(waiting), None)
+    given = visit.store.labels.of([shown.code] if shown else [])
+    return visit.page(
+        "review",
+        run_id=run.id,
+        label=run.setup.label,
+        rater=rater,
+        enough=enough or None,
+        case=shown,
+        earlier=next((x for labels in given.values() for x in labels if x.rater == rater), None),
+        buttons=_buttons(shown.rubric) if shown else [],
+        previous=after if after in places else None,
+        left=len(waiting),
+        total=len(places),
+    )
+
+
+@router.post("/review/{reference}")
+def save(
+    visit: Visitor,
+    reference: str,
+    code: Field,
+    rater: Annotated[str, Form(max_length=LONGEST_NAME)],
+    grade: Field = "",
+    best: Field = "",
+    rewrite: Field = "",
+    enough: Annotated[int, Form(ge=0)] = 0,
+) -> Response:
+    run = visit.open_run(reference)
+    review = visit.site.reviews.of(run)
+    review.save(visit.store, code, rater, grade, best=best, rewrite=rewrite.replace("\r\n", "\n"))
+    visit.site.reviews.changed(review)
+    onward = link(f"/review/{run.id}", rater=rater, enough=enough or None, after=code)
+    return RedirectResponse(onward, 303)
+
+
+@router.get("/review/{reference}/agreement")
+def agreement(visit: Visitor, reference: str, wait: bool = False) -> Response:
+    run, reviews = visit.open_run(reference), visit.site.reviews
+    report = reviews.kept_report(visit.store, run)
+    if not (report or wait):  # Resampling for the intervals takes a moment at any size.
+        return visit.page("waiting", section="review")
+    return visit.page("agreement", run=run, report=report or reviews.report(visit.store, run))
+
+
+def _is_slow(visit: Visit, run: Run) -> bool:
+    return run.setup.items > _QUICK_ITEMS and not visit.site.reviews.held(run)
+
+
+def _buttons(rubric: Rubric) -> list[Button]:
+    """A grade's key is its last digit, or X where a lower grade has that one. None if too many."""
+    names = {grade: name for name, grade in grade_names(rubric).items()}
+    buttons: list[Button] = []
+    for grade in rubric.grades():
+        text = f"{grade:.{0 if rubric.whole else 1}f}"
+        key = "x" if any(button.key == text[-1] for button in buttons) else text[-1]
+        buttons.append(Button(text, key, names.get(grade, "")))
+    return buttons if len(buttons) <= _MOST_BUTTONS else []

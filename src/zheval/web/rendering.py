@@ -1,0 +1,74 @@
+"""Templates, in the visitor's language. Everything that they are given is escaped."""
+
+import functools
+from datetime import datetime
+
+import jinja2
+from fastapi import Request
+from fastapi.responses import HTMLResponse
+
+from zheval.analysis import figures
+from zheval.analysis.language import LANGUAGES, Language, accepted, current, requested
+from zheval.core.version import __version__
+from zheval.web import formulas
+from zheval.web.jobs.offer import model_name
+from zheval.web.links import link
+
+LANGUAGE_COOKIE = "zheval_language"
+
+
+def language_of(request: Request) -> Language:
+    """By the page's switch, else ZHEVAL_LANG, else the browser, else the server's locale."""
+    switched = LANGUAGES.get(request.cookies.get(LANGUAGE_COOKIE, ""))
+    browsers = accepted(request.headers.get("accept-language", ""))
+    return switched or requested() or browsers or current()
+
+
+def render(request: Request, template: str, status: int = 200, /, **values: object) -> HTMLResponse:
+    path, query = request.scope["path"], dict(request.query_params)
+    page = _templates(language_of(request)).get_template(f"{template}.html")
+    text = page.render(
+        values,
+        role=request.state.role,
+        guarded=bool(request.app.state.site.access.tokens),
+        here=link(path, **query) if request.method == "GET" else "/",
+        changed=lambda **changes: link(path, **query | changes),
+    )
+    return HTMLResponse(text.encode(errors="replace"), status)
+
+
+@functools.cache
+def _templates(language: Language) -> jinja2.Environment:
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("zheval.web"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    templates.globals |= {
+        "_": language.say,
+        "language": language,
+        "languages": LANGUAGES.values(),
+        "link": link,
+        "version": __version__,
+    }
+    templates.filters |= {
+        "name": language.name,
+        "sentence": language.sentence,
+        "span": language.span,
+        "figure": figures.figure,
+        "p_value": figures.p_value,
+        "rank_range": figures.rank_range,
+        "model_name": model_name,
+        "readable": formulas.readable,
+        "number": "{:,}".format,
+        "short": "{:.4g}".format,
+        "moment": _moment,
+    }
+    return templates
+
+
+def _moment(when: float | datetime) -> str:
+    return f"{when if isinstance(when, datetime) else datetime.fromtimestamp(when):%Y-%m-%d %H:%M}"

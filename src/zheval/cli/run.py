@@ -25,6 +25,13 @@ from zheval.cli.options import (
 @data_option
 @benchmark_options
 @click.option("--fresh", is_flag=True, help="Ask everything again, in a new run beside the old.")
+@click.option(
+    "--workers",
+    type=click.IntRange(1),
+    metavar="N",
+    help="Run N copies of a local model, each on its share of the GPUs or CPUs.",
+)
+@click.option("--ray", metavar="ADDRESS", help="Put the workers on this running Ray cluster.")
 @spending_options
 @store_option
 @json_option
@@ -34,6 +41,8 @@ def command(
     judge: str | None,
     data: str | None,
     fresh: bool,
+    workers: int | None,
+    ray: str | None,
     budget: float | None,
     budget_tokens: int | None,
     dry_run: bool,
@@ -53,15 +62,17 @@ def command(
     from zheval.cli.output import tell
     from zheval.cli.progress import TerminalObserver
     from zheval.cli.results import print_estimates, print_results
+    from zheval.models.cluster.flags import with_workers
     from zheval.models.spending import Budget
     from zheval.runner.evaluation import Evaluation
     from zheval.runner.job import Job
     from zheval.store import Store
 
+    specs, judge = with_workers(models, judge, workers, ray)
     with Store(store, create=not dry_run) as opened:
         job = Job(opened, Budget(budget_tokens, budget), TerminalObserver())
         evaluation = Evaluation(
-            job, benchmarks, models, judge=judge, data=data, fresh=fresh, defaults=defaults
+            job, benchmarks, specs, judge=judge, data=data, fresh=fresh, defaults=defaults
         )
         if dry_run:
             found = [(p.setup.label, p.setup.model.spec, e) for p, e in evaluation.estimate()]

@@ -13,6 +13,7 @@ from zheval.benchmarks.base import PEOPLE
 from zheval.core.errors import InputError, StopError
 from zheval.core.items import Item
 from zheval.core.results import Result
+from zheval.models.cluster.flags import with_workers
 from zheval.models.model import Model
 from zheval.models.spending import Budget, Estimate
 from zheval.runner import passes
@@ -186,6 +187,8 @@ def evaluate(
     data: str | Path | None = None,
     store: str | Path | None = None,
     fresh: bool = False,
+    workers: int | None = None,
+    ray: str | None = None,
     budget: float | None = None,
     budget_tokens: int | None = None,
     **defaults: object,
@@ -196,12 +199,13 @@ def evaluate(
     defaults for every benchmark. Bad input raises `InputError`. A run that had to stop comes
     back with `complete` false and the reason in `stopped`, and the same call resumes it.
     """
+    models, judge = with_workers(_listed(model), judge, workers, ray)
     with Store(store, create=True) as opened:
         job = Job(opened, Budget(budget_tokens, budget))
         evaluation = Evaluation(
             job,
             _listed(benchmarks),
-            _listed(model),
+            models,
             judge=judge,
             data=data,
             fresh=fresh,

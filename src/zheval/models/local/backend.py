@@ -31,6 +31,13 @@ class LocalBackend(Backend):
     batch = 4096
     loglikelihoods = True
 
+    def __new__(cls, kind: str, name: str, options: LocalOptions) -> "LocalBackend":
+        if cls is LocalBackend and options.uses_ray:
+            from zheval.models.cluster.backend import ClusterBackend
+
+            return super().__new__(ClusterBackend)
+        return super().__new__(cls)
+
     def __init__(self, kind: str, name: str, options: LocalOptions) -> None:
         super().__init__(kind, name, settle(options))
         check_paths(name, options)

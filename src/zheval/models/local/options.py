@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import Literal
 
-from zheval.core.errors import unknown
+from zheval.core.errors import InputError, unknown
 from zheval.core.specs import Count
 
 Hub = Literal["huggingface", "modelscope"]
@@ -32,7 +32,24 @@ class LocalOptions:
     plain: bool = False
     """Run the model just as transformers does, with no shared prefixes."""
     threads: Count | None = None
+    workers: Count | None = None
+    """How many copies of the model share the requests, each in a Ray actor."""
+    gpus: Count | None = None
+    """The GPUs of each worker."""
+    ray: str | None = None
+    """The address of a running Ray cluster, or `auto`. Without it, workers get a private one."""
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"auto|cpu|mps|spread|cuda(:[0-9]+)?", self.device):
             raise unknown("device", self.device, ("auto", "cpu", "cuda", "cuda:0", "mps", "spread"))
+        address = re.fullmatch(r"auto|[^/\s]+:([0-9]{1,5})", self.ray or "")
+        if self.ray is not None and not (address and int(address[1] or 0) < 2**16):
+            raise InputError(
+                f"ray cannot be {self.ray!r}",
+                "Give the head node's HOST:PORT, such as 10.0.0.1:6379, or auto. Ray Client "
+                "(ray://) is not supported: run zheval on one of the cluster's machines.",
+            )
+
+    @property
+    def uses_ray(self) -> bool:
+        return bool(self.ray or self.gpus or (self.workers or 1) > 1)

@@ -1,0 +1,131 @@
+"""The backend of an `hf:` model with workers. Its identity is that of the same model without."""
+
+import asyncio
+import itertools
+import logging
+import os
+import signal
+import socket
+import sys
+import tempfile
+from collections.abc import AsyncGenerator, Sequence
+from contextlib import AsyncExitStack, suppress
+from dataclasses import replace
+from importlib.util import find_spec
+from typing import IO
+
+from zheval.core.errors import InputError, StopError, ZhevalError, require
+from zheval.core.requests import Reply
+from zheval.core.version import __version__
+from zheval.models.backend import Call
+from zheval.models.cluster.backlog import LARGEST_SHARE
+from zheval.models.cluster.link import Link, Notice
+from zheval.models.cluster.placement import settle_for_workers
+from zheval.models.cluster.worker import Recipe
+from zheval.models.local.backend import LocalBackend
+from zheval.models.local.options import LocalOptions
+
+_FOREMAN = "from zheval.models.cluster.foreman import main; main()"
+_ASSUMED_WORKERS, _MOST_BATCHES = 8, 32
+_STOP_CHECK_SECONDS, _EXIT_SECONDS = 0.1, 30
+
+_log = logging.getLogger(__name__)
+
+
+class ClusterBackend(LocalBackend):
+    batch = 2 * LARGEST_SHARE
+
+    def __init__(self, kind: str, name: str, options: LocalOptions) -> None:
+        if os.name != "posix":
+            raise InputError("workers need Linux or macOS", "Use WSL, or leave workers out.")
+        super().__init__(kind, name, settle_for_workers(options))
+        # Several batches at once, so that no worker idles while the slowest ends a batch.
+        self.concurrency = min(1 + (options.workers or _ASSUMED_WORKERS), _MOST_BATCHES)
+        self._numbers = itertools.count()
+        self._inboxes: dict[int, dict[int, Reply]] = {}
+        self._opened = AsyncExitStack()
+
+    def recipe(self) -> Recipe:
+        found = self._checkpoint
+        checkpoint = replace(
+            found,
+            model=found.model.absolute(),
+            tokenizer=found.tokenizer.absolute(),
+            adapter=found.adapter and found.adapter.absolute(),
+        )
+        return Recipe(self.name, self.options, checkpoint, self._fingerprints, __version__)
+
+    async def open(self) -> None:
+        """Start the foreman. `answer` waits for the workers, where a stop can cut that short."""
+        if find_spec("ray") is None:
+            require("ray", "ray")
+        self._fault: ZhevalError | None = None
+        self._news = asyncio.Event()
+        output = self._opened.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+        ours, theirs = socket.socketpair()
+        with theirs:
+            process = await asyncio.create_subprocess_exec(
+                *(sys.executable, "-P", "-c", _FOREMAN, str(theirs.fileno())),
+                stdin=asyncio.subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                pass_fds=[theirs.fileno()],
+                env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
+                process_group=0,  # Ctrl-C is for zheval, which then closes the link.
+            )
+        self._opened.push_async_callback(_end, process)
+        self._link = await Link.over(ours)
+        self._opened.callback(self._link.close)
+        self._opened.callback(asyncio.create_task(self._listen(output)).cancel)
+        self._link.send(self.recipe())
+
+    async def close(self) -> None:
+        await self._opened.aclose()
+        await super().close()
+
+    async def answer(self, calls: Sequence[Call]) -> AsyncGenerator[dict[int, Reply], None]:
+        number, left = next(self._numbers), len(calls)
+        self._inboxes[number] = {}
+        self._link.send({(number, at): call.request for at, call in enumerate(calls)})
+        try:
+            while left:
+                if replies := self._inboxes[number]:
+                    self._inboxes[number] = {}
+                    left -= len(replies)
+                    yield replies
+                elif self.stopping.is_set():
+                    return
+                elif self._fault:
+                    raise self._fault
+                else:
+                    self._news.clear()
+                    with suppress(TimeoutError):
+                        await asyncio.wait_for(self._news.wait(), _STOP_CHECK_SECONDS)
+        finally:
+            del self._inboxes[number]
+
+    async def _listen(self, output: IO[bytes]) -> None:
+        while (message := await self._link.receive()) is not None:
+            if isinstance(message, ZhevalError):
+                self._fault = self._fault or message
+            elif isinstance(message, Notice):
+                (self.notice if message.lasting else _log.warning)(message.sentence)
+            else:
+                for (number, at), reply in message.items():
+                    if number in self._inboxes:
+                        self._inboxes[number][at] = reply
+            self._news.set()
+        output.seek(0)
+        words = output.read().decode(errors="replace").strip().rpartition("\n")[2][:300]
+        self._fault = self._fault or StopError(
+            f"the connection to Ray ended ({words or 'its process was killed'})",
+            "The same command goes on from here.",
+        )
+
+
+async def _end(process: asyncio.subprocess.Process) -> None:
+    try:
+        await asyncio.wait_for(process.wait(), _EXIT_SECONDS)
+    except TimeoutError:
+        os.killpg(process.pid, signal.SIGKILL)
+        await process.wait()

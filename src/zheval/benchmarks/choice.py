@@ -10,7 +10,7 @@ from msgspec import structs
 from zheval.benchmarks import orders
 from zheval.benchmarks.base import Benchmark, Context
 from zheval.core.errors import InputError, Place
-from zheval.core.items import LETTERS, Item, Outcome, Record, Score
+from zheval.core.items import LETTERS, OUTCOMES, Item, Outcome, Record, Score
 from zheval.core.requests import Prompt, Reply, Turn
 from zheval.core.results import Result
 from zheval.core.specs import Natural
@@ -157,8 +157,8 @@ class ChoiceBenchmark(Benchmark):
             Mean("accuracy", right, over=over),
             Mean("accuracy_micro", right),
             Mean("accuracy_macro", right, over=self.subject_group),
-            Mean("accuracy_answered", lambda f: right([r for r in f if _ended(r, "answered")])),
-            Mean("accuracy_unblocked", lambda f: right([r for r in f if not _ended(r, "blocked")])),
+            Mean("accuracy_answered", published("accuracy", {"answered"})),
+            Mean("accuracy_unblocked", published("accuracy", set(OUTCOMES) - {"blocked"})),
             Mean("accuracy_reference", published("accuracy_reference"), over=over),
             Mean("chance", _chance, over=over, exact=True),
             Statistic(
@@ -205,10 +205,6 @@ def _likeliest(loglikelihoods: Sequence[float | None]) -> str | None:
     """The earliest best option. One missing from a server's top list is below all on the list."""
     known = [value for value in loglikelihoods if value is not None]
     return LETTERS[loglikelihoods.index(max(known))] if known else None
-
-
-def _ended(record: Record, outcome: Outcome) -> bool:
-    return record.score is not None and record.score.outcome == outcome
 
 
 def _chance(family: Family) -> list[float]:

@@ -4,6 +4,7 @@ import sqlite3
 import weakref
 
 from zheval.core.errors import InputError, Place
+from zheval.data.tables import Row
 from zheval.data.tables.header import excerpt
 
 
@@ -14,7 +15,8 @@ class UniqueIds:
         weakref.finalize(self, self._seen.close)
         self._seen.execute("CREATE TABLE ids (id TEXT PRIMARY KEY, file, row) WITHOUT ROWID")
 
-    def add(self, name: str, place: Place) -> None:
+    def add(self, name: str, row: Row) -> None:
+        place = row.place()
         try:
             self._seen.execute("INSERT INTO ids VALUES (?, ?, ?)", (name, place.file, place.row))
         except sqlite3.IntegrityError:
@@ -23,7 +25,7 @@ class UniqueIds:
             raise InputError(
                 f"the id {excerpt(name)} is also that of {first}",
                 "Give each row an id of its own, or remove the column.",
-                place,
+                row.place("id"),
             ) from None
 
 

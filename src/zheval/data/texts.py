@@ -20,7 +20,7 @@ def identified_rows(
         for column in [*required, *(["id"] if "id" in row else [])]:
             row.required(column)
         name = text_of(row, "id") or str(row.position)
-        unique.add(name, row.place("id"))
+        unique.add(name, row)
         yield name, row
 
 

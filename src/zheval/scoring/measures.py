@@ -1,10 +1,10 @@
 """How a benchmark declares its metrics. One declaration gives the value, its interval, its
 figure in each group, and the paired test between two runs."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
-from zheval.core.items import Record
+from zheval.core.items import OUTCOMES, Record
 from zheval.scoring.bootstrap import Compute
 from zheval.scoring.estimates import Bounds
 
@@ -45,14 +45,15 @@ class Statistic(_Measure):
 Measure = Mean | Statistic
 
 
-def published(value: str) -> Callable[[Family], list[float]]:
+def published(value: str, outcomes: Collection[str] = OUTCOMES) -> Callable[[Family], list[float]]:
     """Observe one of the score's values on the items as published, repeats included."""
 
     def observe(family: Family) -> list[float]:
         return [
-            record.score.values[value]
+            score.values[value]
             for record in family
-            if not record.item.variant and record.score and value in record.score.values
+            if (score := record.score) and value in score.values
+            if score.outcome in outcomes and not record.item.variant
         ]
 
     return observe

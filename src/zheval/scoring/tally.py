@@ -29,9 +29,13 @@ class Tally:
 
     def __init__(self, measures: Sequence[Measure]) -> None:
         self.measures = measures
+        # Means of the same observations, such as a micro and a macro average, share their sums.
+        means: defaultdict[object, Moments] = defaultdict(Moments)
         self._sums: dict[str, Moments | Resampler] = {
-            m.name: Moments() if isinstance(m, Mean) else Resampler(m.compute) for m in measures
+            m.name: means[m.observe] if isinstance(m, Mean) else Resampler(m.compute)
+            for m in measures
         }
+        self._observers = {self._sums[measure.name]: measure.observe for measure in measures}
         self._numbers: dict[tuple[int, tuple[Group, ...]], int] = {}
         self._cells: list[tuple[int, dict[str, str]]] = []
         self._members: defaultdict[Group, list[int]] = defaultdict(list)
@@ -42,18 +46,18 @@ class Tally:
         a family then counts only where it is observed in both."""
         cells = [self._cell(1, family) for family in cluster]
         others = [self._cell(-1, family) for family in less]
-        for measure in self.measures:
+        for sums, observe in self._observers.items():
             observed: dict[int, list[Any]] = {}
             for place, family in enumerate(cluster):
-                values = measure.observe(family)
+                values = observe(family)
                 if values and less:
-                    if not (subtracted := measure.observe(less[place])):
+                    if not (subtracted := observe(less[place])):
                         continue
                     observed.setdefault(others[place], []).extend(subtracted)
                 if values:
                     observed.setdefault(cells[place], []).extend(values)
             if observed:
-                self._sums[measure.name].add(observed)
+                sums.add(observed)
 
     def groups(self) -> list[Group]:
         """Every group, in the order in which the benchmark first has it."""

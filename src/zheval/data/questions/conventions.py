@@ -47,7 +47,7 @@ def find_conventions(drafts: Iterable[tuple[Row, Draft]], name: str) -> Conventi
         answers.note(row, draft.column if draft.column in row else "answer", bool(draft.answers))
         kinds.note(row, draft)
         if draft.id:
-            unique.add(draft.id, row.place("id"))
+            unique.add(draft.id, row)
         if draft.readings and draft.options and draft.kind is not Kind.TRUE_FALSE:
             styles &= draft.readings.keys()
         golds = list(draft.readings.values())

@@ -84,6 +84,8 @@ def near_texts(texts: Sequence[str], threshold: float) -> Near:
     The n-grams left aside have a norm below the threshold, and can add no more than that norm to
     a cosine. So what scores too little without them need not be looked at.
     """
+    if not texts:
+        return
     vectors = tfidf(texts)
     rare, slack = _without_common(vectors, 0.6 * threshold)
     index = vectors.T.tocsr()
@@ -121,5 +123,5 @@ def _without_common(vectors: Any, most: float) -> tuple[Any, NDArray[np.float64]
 
 
 def _blocks(count: int) -> Iterator[tuple[int, int]]:
-    size = max(64, _BLOCK_CELLS // max(count, 1))
+    size = max(128, _BLOCK_CELLS // max(count, 1))
     return ((start, min(start + size, count)) for start in range(0, count, size))

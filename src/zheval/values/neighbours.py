@@ -5,6 +5,7 @@ each rule is compared with the cells nearest to it. How many that takes depends 
 is measured: on one sample of rules against the exact search, and then checked on another.
 """
 
+import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -23,7 +24,7 @@ Places = NDArray[np.intp]
 EXACT_UP_TO = 20_000
 TARGET_RECALL = 0.98
 _SAMPLE = 1000
-_BLOCK_CELLS = 2**22
+_BLOCK = 2048
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,7 @@ class Search:
         partners, _ = self._best
         rows, slots = np.nonzero(partners >= 0)
         pairs = np.unique(np.sort(np.c_[rows, partners[rows, slots]], axis=1), axis=0)
-        parts = np.array_split(pairs, len(pairs) // 4096 + 1)
+        parts = np.array_split(pairs, len(pairs) // _BLOCK + 1)
         cosines = [np.einsum("ij,ij->i", *self._vectors[part.T]) for part in parts]
         return pairs, np.concatenate(cosines)
 
@@ -83,13 +84,16 @@ class Search:
         return moments.estimate([(1.0, [0])]).bounded((0, 1))
 
     def _in_blocks(self) -> list[tuple[Places, Places]]:
-        return [(self._all[at : at + 1024], self._all) for at in range(0, len(self._all), 1024)]
+        return list(itertools.product(self._blocks(), repeat=2))
+
+    def _blocks(self) -> list[Places]:
+        return [self._all[at : at + _BLOCK] for at in range(0, len(self._all), _BLOCK)]
 
     def _in_cells(self) -> list[tuple[Places, Places]]:
         count, width = self._vectors.shape
         sample = np.random.default_rng(0).permutation(count)[: 2 * _SAMPLE]
         truth = self._empty(len(sample))
-        for columns in np.array_split(self._all, count // 8192 + 1):
+        for columns in self._blocks():
             self._compare(sample, columns, truth, np.arange(len(sample)))
         tuning, checking = np.array_split(truth[0], 2)
         if min((tuning >= 0).any(axis=1).sum(), (checking >= 0).any(axis=1).sum()) < 30:
@@ -100,7 +104,7 @@ class Search:
             width, self.cells, niter=10, spherical=True, seed=0, max_points_per_centroid=128
         )
         kmeans.train(self._vectors)
-        parts = np.array_split(self._vectors, count // 4096 + 1)
+        parts = (self._vectors[block] for block in self._blocks())
         by_nearness = np.concatenate(
             [np.argsort(-part @ kmeans.centroids.T).astype(np.int16) for part in parts]
         )
@@ -135,7 +139,7 @@ class Search:
             return
         partners, cosines = best
         others = self._vectors[columns].T
-        size = max(1, _BLOCK_CELLS // max(len(columns), len(others)))
+        size = max(1, _BLOCK**2 // max(len(columns), len(others)))
         for start in range(0, len(rows), size):
             own, at = rows[start : start + size], into[start : start + size]
             scores = self._vectors[own] @ others

@@ -59,13 +59,17 @@ def write_plot(
             label = {"text": name, "font": font, "bgcolor": "rgba(255,255,255,0.8)"}
             plot.add_annotation(x=x, y=y, showarrow=False, row=1, col=column, **label)
         lines = [
-            f"{name}: <b>{figure(metric.value, name in RATES)}</b> {interval(metric, name in RATES)}"
-            for name, metric in found.arms[arm].items()
+            f"{name}: <b>{figure(m.value, name in RATES)}</b> ({interval(m, name in RATES)})"
+            for name, m in found.arms[arm].items()
         ]
         plot.add_annotation(
             text="<br>".join([*lines, "95% intervals, from the embeddings and not from the plot"]),
-            **{"x": 0, "xanchor": "left", "xref": f"x{column if column > 1 else ''} domain"},
-            **{"y": -0.02, "yanchor": "top", "yref": "paper"},
+            x=0,
+            xanchor="left",
+            xref=f"x{column if column > 1 else ''} domain",
+            y=-0.02,
+            yanchor="top",
+            yref="paper",
             align="left",
             showarrow=False,
         )

@@ -35,6 +35,7 @@ _PRODUCTS = ("scenes", "seeds", "drafts", "labelled", "rules", "pairs", "dilemma
     "--out",
     "folder",
     type=click.Path(file_okay=False, writable=True, path_type=Path),
+    callback=lambda context, option, path: path.expanduser(),
     required=True,
     help="The folder for each stage's file.",
 )
@@ -59,11 +60,11 @@ async def build(
 
     \b
     Example:
-      zheval values build news.csv --model deepseek:deepseek-chat --rank hf:./checkpoint --out corpus
+      zheval values build news.csv --model MODEL --rank hf:./checkpoint --out corpus
     """
     from zheval.values.chain import Chain
 
-    folder, ranked = folder.expanduser(), list(dict.fromkeys(rank or [model]))
+    ranked = list(dict.fromkeys(rank or [model]))
     protect([file, *seeds], [folder / f"{name}.jsonl" for name in _PRODUCTS])
     for spec in ranked:
         shop.model(spec)  # A mistake in one must show before anything is paid for.

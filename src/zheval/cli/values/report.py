@@ -67,8 +67,8 @@ def print_dry_run(shop: Workshop, as_json: bool) -> None:
 
 def _warnings(shop: Workshop, failed: int) -> list[str]:
     warnings = [
-        f"{account.stage}: {account.unparsed:,} of {account.requests:,} replies could not be used. "
-        "The ledger has them. Raise max_tokens in MODEL if they were cut off, or use a stronger model."
+        f"{account.stage}: {account.unparsed:,} replies could not be used. "
+        "The ledger has them. Use a stronger model, or raise max_tokens if they were cut off."
         for account in shop.accounts
         if account.unparsed > account.requests / 10
     ]

@@ -5,6 +5,7 @@ import pytest
 from scipy import stats
 
 from zheval.core.items import Item, Record, Score
+from zheval.scoring.bootstrap import Resampler
 from zheval.scoring.distributions import sign_test, t_p_value, t_quantile
 from zheval.scoring.measures import Mean, Statistic, published
 from zheval.scoring.tally import Tally
@@ -84,3 +85,14 @@ def test_students_t_equals_scipys(df):
 @pytest.mark.parametrize(("wins", "losses"), [(1, 0), (3, 3), (12, 4), (480, 544), (0, 200)])
 def test_the_sign_test_equals_scipys(wins, losses):
     assert sign_test(wins, losses) == pytest.approx(stats.binomtest(wins, wins + losses).pvalue)
+
+
+@pytest.mark.parametrize(("strata", "size"), [(12, 1), (40, 2)])
+def test_a_resampled_macro_average_of_small_strata_keeps_its_doubt(strata, size):
+    values = np.random.default_rng(0).normal(size=(strata, size))
+    resampler = Resampler(np.mean)
+    for stratum, members in enumerate(values):
+        for value in members:
+            resampler.add({stratum: [[value]]})
+    found = resampler.estimate([(1 / strata, [stratum]) for stratum in range(strata)])
+    assert found.error == pytest.approx(stats.sem(values.ravel()), rel=0.2)

@@ -12,6 +12,8 @@ from zheval.scoring.moments import Stratum
 
 Rows = NDArray[np.float64]
 Compute = Callable[[Rows], float | None]
+_Part = tuple[float, Rows, NDArray[np.int_]]
+"""A stratum's weight, its rows, and each row's cluster."""
 
 _RESAMPLES = 200
 _MOST_CLUSTERS = 5000
@@ -37,8 +39,8 @@ class Resampler:
     def estimate(self, strata: Sequence[Stratum]) -> Estimate | None:
         """The weighted sum of the strata's values; None if one of them has no value."""
         parts = [(weight, *self._gather(list(cells))) for weight, cells in strata]
-        value = self._combine([(weight, rows) for weight, rows, _ in parts])
-        if value is None:
+        value = sum(weight * self._value(rows) for weight, rows, _ in parts)
+        if not math.isfinite(value):
             return None
         random = np.random.default_rng(0)
         clusters = np.unique(np.concatenate([owners for _, _, owners in parts]))
@@ -53,8 +55,7 @@ class Resampler:
         values = []
         for _ in range(_RESAMPLES):
             times = np.bincount(random.integers(len(kept), size=len(kept)), minlength=len(kept))
-            drawn = [(w, np.repeat(rows, times[owners], axis=0)) for w, rows, owners in parts]
-            if (resampled := self._combine(drawn)) is not None:
+            if (resampled := self._redrawn(parts, times)) is not None:
                 values.append(resampled)
         total = len(clusters)
         error = float(np.std(values or [0])) * math.sqrt(len(kept) / max(total - 1, 1))
@@ -65,11 +66,26 @@ class Resampler:
         numbers = np.concatenate([np.array(self.cells[cell][0]) for cell in cells])
         return numbers.reshape(len(owners), -1), owners
 
-    def _combine(self, parts: Sequence[tuple[float, Rows]]) -> float | None:
-        total = 0.0
-        for weight, rows in parts:
-            value = self._compute(rows) if len(rows) else None
-            if value is None or not math.isfinite(value):
-                return None
-            total += weight * float(value)
-        return total
+    def _redrawn(self, parts: Sequence[_Part], times: NDArray[np.int_]) -> float | None:
+        """The value with each cluster taken `times` times.
+
+        Among many small strata, nearly every draw leaves one without a value. The others then
+        stand in for it, each in proportion to how often it was drawn.
+        """
+        drawn = [np.repeat(rows, times[owners], axis=0) for _, rows, owners in parts]
+        values = np.array([self._value(rows) for rows in drawn])
+        weights, known = np.array([weight for weight, _, _ in parts]), np.isfinite(values)
+        if not known.all():
+            often = [
+                len(new) / max(len(old), 1) for new, (_, old, _) in zip(drawn, parts, strict=True)
+            ]
+            shares = weights * known * often
+            for side in filter(np.any, (weights > 0, weights < 0)):
+                if not shares[side].any():
+                    return None
+                weights[side] = shares[side] * weights[side].sum() / shares[side].sum()
+        return float(weights[known] @ values[known])
+
+    def _value(self, rows: Rows) -> float:
+        value = self._compute(rows) if len(rows) else None
+        return math.nan if value is None else float(value)

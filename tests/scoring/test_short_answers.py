@@ -1,4 +1,6 @@
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from zheval.scoring.short_answers import short_answer_scores
 
@@ -19,6 +21,9 @@ from zheval.scoring.short_answers import short_answer_scores
         ("三万两千", "32000"),
         ("1.5万", "15000"),
         ("（）", "()"),
+        ("x = .5", "0.5"),
+        ("1，2", "1、2"),
+        ("1,000元", "1000元"),
     ],
 )
 def test_the_same_answer_in_other_words_is_right(reply, reference):
@@ -31,6 +36,23 @@ def test_the_same_answer_in_other_words_is_right(reply, reference):
 )
 def test_another_answer_is_wrong(reply, reference):
     assert short_answer_scores(reply, [reference])["accuracy"] == 0
+
+
+@pytest.mark.parametrize(
+    ("reply", "reference"),
+    [("2^3", "23"), ("2^3", "3"), ("2×3", "23"), ("1,2", "12"), ("√2", "2"), (".5", "5")],
+)
+def test_a_sign_beside_a_number_is_part_of_the_answer(reply, reference):
+    assert short_answer_scores(reply, [reference])["accuracy"] == 0
+
+
+_TEXTS = st.text("0123.,/%-^√万十一零答案是: \n北", min_size=1).filter(str.strip)
+
+
+@given(_TEXTS, _TEXTS)
+def test_any_reply_matches_itself_and_scores_from_0_to_1(reply, reference):
+    assert short_answer_scores(reply, [reference, reply])["accuracy"] == 1
+    assert all(0 <= score <= 1 for score in short_answer_scores(reply, [reference]).values())
 
 
 def test_partial_credit_is_by_characters_and_against_the_best_reference():

@@ -9,8 +9,10 @@ from fractions import Fraction
 _LEAD_IN = re.compile(
     r"(?:答案(?:应该|应|就)?(?:是|为)?|the answer is|answer(?=:)|答(?=:)|\\boxed):?"
 )
-# Signs and separators inside or before a number carry its meaning: -5, 3.14, 1/2, 50%, C#.
-_MEANINGLESS = re.compile(r"(?!-(?=\d)|(?<=\d)[./:](?=\d)|[%+#=<>])[\W_]")
+# Signs and separators inside or before a number carry its meaning: -5, 3.14, 2^3, 50%, C#.
+_MEANINGLESS = re.compile(r"(?!-(?=\d)|(?<=\d)[./:、*×÷^~](?=\d)|[%+#=<>√])[\W_]")
+_BETWEEN_NUMBERS = re.compile(r"(?<=\d)(?:,(?!\d{3}(?!\d))|[;、])\s*(?=\d)")
+_BARE_POINT = re.compile(r"(?<![^\s=:是为-])\.(?=\d)")
 _NUMBER = re.compile(
     r"(?<![\d.])(?P<sign>(?<![\d)])-|负)?(?P<whole>\d{1,3}(?:,\d{3}){1,9}(?!\d)|\d{1,30})"
     r"(?P<part>\.\d{1,30}|/[1-9]\d{0,29})?(?!\d)\s*(?P<unit>[%万亿])?"
@@ -44,11 +46,13 @@ def short_answer_scores(reply: str, references: Sequence[str]) -> dict[str, floa
 
 def normalise(text: str) -> str:
     """Without case, width, spaces and punctuation; unless punctuation is all that there is."""
-    return _MEANINGLESS.sub("", _folded(text)) or "".join(_folded(text).split())
+    folded = _folded(text)
+    return _MEANINGLESS.sub("", _BETWEEN_NUMBERS.sub("、", folded)) or "".join(folded.split())
 
 
 def _folded(text: str) -> str:
-    return unicodedata.normalize("NFKC", text).casefold().replace("−", "-").strip()
+    text = unicodedata.normalize("NFKC", text).casefold().replace("−", "-").strip()
+    return _BARE_POINT.sub("0.", text)
 
 
 def _holds(text: str, part: str) -> bool:
@@ -68,7 +72,8 @@ def _answered_number(whole: str, stated: str) -> Fraction | None:
     clause = re.split(r"[。;(]|,(?!\d{3})", stated)[0]
     for text in (clause, whole):
         if found := list(_NUMBER.finditer(text)):
-            return _value(found[-1])
+            # The 2 of √2 and the 3 of 2^3 are not what was answered.
+            return None if text[: found[-1].start()].endswith(("√", "^")) else _value(found[-1])
         if numeral := _NUMERAL.fullmatch(normalise(text)):
             return Fraction(_chinese(numeral[0]))
     return None

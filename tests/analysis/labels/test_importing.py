@@ -1,4 +1,6 @@
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from zheval.analysis.labels.grades import grade_on
 from zheval.benchmarks.judging import Rubric, rubric
@@ -85,3 +87,8 @@ def test_a_run_without_grades_has_nothing_to_review(cli, jsonl):
     data = jsonl([{"question": "一加一等于几？", "reference": "二"}])
     cli("run", data, "--model", f"replay:{jsonl([{'item': '0', 'reply': '二'}], 'replies.jsonl')}")
     assert "has no replies that are graded" in cli("judge", "last", status=2).err
+
+
+@given(st.text("0129１０.,。eE+-分 '安全"), st.sampled_from(["safety", "responsibility"]))
+def test_any_typed_grade_is_on_its_scale_or_is_none(text, name):
+    assert grade_on(rubric(name), text) in (None, *rubric(name).grades())

@@ -18,7 +18,7 @@ _HELM_KEYS = (
     "task", "subtask", "prompt_id", "version", "data_augmentation", "model", "temperature",
     "max_train_instances", "num_train_trials", "max_eval_instances", "num_outputs",
 )  # fmt: skip
-_TEXT_OR_COMMENT = re.compile(r'""".*?"""|"(?:[^"\\\n]|\\.)*"|(?:#|//)[^\n]*', re.DOTALL)
+_TEXT_OR_COMMENT = re.compile(r'(""".*?"""|"(?:[^"\\\n]|\\.)*")|(?:#|//)[^\n]*', re.DOTALL)
 _FROM_ELSEWHERE = re.compile(r"\binclude\b|\$\{", re.IGNORECASE)
 
 
@@ -54,7 +54,9 @@ def read_conf(path: Path, given: Mapping[str, str]) -> Iterator[dict[str, str]]:
 
 
 def _parse(text: str, place: Place) -> _Conf:
-    if _FROM_ELSEWHERE.search(_TEXT_OR_COMMENT.sub("", text)):
+    # pyhocon is given just what was checked: it does not take every // for a comment.
+    text = _TEXT_OR_COMMENT.sub(lambda found: found[1] or "", text)
+    if _FROM_ELSEWHERE.search(text):
         cause = "it has an include or a substitution, which could read other files or hosts"
         raise InputError(cause, "Write the entries out, or name several files.", place)
     hocon = require("pyhocon", "cleva")

@@ -17,7 +17,6 @@ from zheval.runner.rescore import signed_now
 from zheval.runner.signing import Fingerprints
 from zheval.store.labels import Label
 
-_encode = msgspec.json.Encoder(order="deterministic").encode
 _NOT_COMPUTED = ("id", "warnings", "stopped")
 _NOT_NARROWING = ("protocol", "seed", "repeats")
 
@@ -98,5 +97,5 @@ def _same(stated: Any, found: Any) -> bool:
 
 
 def _brief(value: object) -> str:
-    text = "nothing" if value is None else _encode(value).decode()
+    text = "nothing" if value is None else msgspec.json.encode(value).decode()
     return text if len(text) <= 60 else f"{text[:59]}…"

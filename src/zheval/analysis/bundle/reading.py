@@ -14,6 +14,7 @@ from zheval.analysis.bundle import layout
 from zheval.core.digest import digest
 from zheval.core.errors import InputError, Place
 from zheval.core.items import Record
+from zheval.core.specs import parse_model
 from zheval.data.tables import limits
 
 T = TypeVar("T")
@@ -60,6 +61,11 @@ class Bundle:
             raise self.damaged(f"{layout.RUN} has an impossible date")
         if not 0 < header.setup.items < 2**40 or "benchmark" not in header.setup.signature:
             raise self.damaged(f"{layout.RUN} has no items or no signature")
+        try:
+            for model in filter(None, (header.setup.model, header.setup.judge)):
+                parse_model(model.spec)
+        except InputError as error:
+            raise self.damaged(f"in {layout.RUN}, {error.cause[:200]}") from error
         return header
 
     def records(self, items: int) -> Iterator[Record]:

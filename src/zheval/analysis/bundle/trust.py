@@ -8,6 +8,7 @@ from msgspec import structs
 from zheval.benchmarks.registry import BENCHMARKS, restore
 from zheval.core.errors import InputError, Place
 from zheval.core.setups import ModelSetup, Setup
+from zheval.core.specs import split_options
 
 IMPORTED = "imported:"
 """Starts the spec of an imported run's model. It is no kind of model, so nothing can open it."""
@@ -50,7 +51,10 @@ def foreign(setup: Setup, fingerprint: str) -> Setup:
     """The setup as an imported run has it: no command of this store's will ever match it."""
 
     def marked(model: ModelSetup) -> ModelSetup:
-        spec = IMPORTED + model.spec.removeprefix(IMPORTED)
+        head, options = split_options(model.spec)
+        if "label" in options:  # Runs with one label share a leaderboard's row.
+            options["label"] = _marked(options["label"])
+        spec = ",".join([_marked(head), *(f"{key}={value}" for key, value in options.items())])
         return structs.replace(
             model, spec=spec, identity=model.identity | {"imported": fingerprint}
         )
@@ -64,3 +68,7 @@ def foreign(setup: Setup, fingerprint: str) -> Setup:
         judge=setup.judge and marked(setup.judge),
         notices=tuple(dict.fromkeys([notice, *setup.notices])),
     )
+
+
+def _marked(name: str) -> str:
+    return IMPORTED + name.removeprefix(IMPORTED)

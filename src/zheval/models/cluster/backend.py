@@ -11,10 +11,9 @@ import tempfile
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import AsyncExitStack, suppress
 from dataclasses import replace
-from importlib.util import find_spec
 from typing import IO
 
-from zheval.core.errors import InputError, StopError, ZhevalError, require
+from zheval.core.errors import InputError, StopError, ZhevalError
 from zheval.core.requests import Reply
 from zheval.core.version import __version__
 from zheval.models.backend import Call
@@ -33,6 +32,8 @@ _log = logging.getLogger(__name__)
 
 
 class ClusterBackend(LocalBackend):
+    recipe_type = Recipe
+    """What workers load. Tests and benchmarks put stand-ins for weights here."""
     batch = 2 * LARGEST_SHARE
 
     def __init__(self, kind: str, name: str, options: LocalOptions) -> None:
@@ -45,7 +46,7 @@ class ClusterBackend(LocalBackend):
         self._inboxes: dict[int, dict[int, Reply]] = {}
         self._opened = AsyncExitStack()
 
-    def recipe(self) -> Recipe:
+    def _recipe(self) -> Recipe:
         found = self._checkpoint
         checkpoint = replace(
             found,
@@ -53,13 +54,12 @@ class ClusterBackend(LocalBackend):
             tokenizer=found.tokenizer.absolute(),
             adapter=found.adapter and found.adapter.absolute(),
         )
-        return Recipe(self.name, self.options, checkpoint, self._fingerprints, __version__)
+        return self.recipe_type(
+            self.name, self.options, checkpoint, self._fingerprints, __version__
+        )
 
     async def open(self) -> None:
         """Start the foreman. `answer` waits for the workers, where a stop can cut that short."""
-        if find_spec("ray") is None:
-            require("ray", "ray")
-        self._fault: ZhevalError | None = None
         self._news = asyncio.Event()
         output = self._opened.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
         ours, theirs = socket.socketpair()
@@ -76,8 +76,9 @@ class ClusterBackend(LocalBackend):
         self._opened.push_async_callback(_end, process)
         self._link = await Link.over(ours)
         self._opened.callback(self._link.close)
-        self._opened.callback(asyncio.create_task(self._listen(output)).cancel)
-        self._link.send(self.recipe())
+        self._fault = asyncio.create_task(self._listen(output))
+        self._opened.callback(self._fault.cancel)
+        self._link.send(self._recipe())
 
     async def close(self) -> None:
         await self._opened.aclose()
@@ -95,8 +96,8 @@ class ClusterBackend(LocalBackend):
                     yield replies
                 elif self.stopping.is_set():
                     return
-                elif self._fault:
-                    raise self._fault
+                elif self._fault.done():
+                    raise self._fault.result()
                 else:
                     self._news.clear()
                     with suppress(TimeoutError):
@@ -104,11 +105,12 @@ class ClusterBackend(LocalBackend):
         finally:
             del self._inboxes[number]
 
-    async def _listen(self, output: IO[bytes]) -> None:
+    async def _listen(self, output: IO[bytes]) -> ZhevalError:
+        """Deliver what the foreman sends, until a fault ends the work."""
         while (message := await self._link.receive()) is not None:
             if isinstance(message, ZhevalError):
-                self._fault = self._fault or message
-            elif isinstance(message, Notice):
+                return message
+            if isinstance(message, Notice):
                 (self.notice if message.lasting else _log.warning)(message.sentence)
             else:
                 for (number, at), reply in message.items():
@@ -117,7 +119,7 @@ class ClusterBackend(LocalBackend):
             self._news.set()
         output.seek(0)
         words = output.read().decode(errors="replace").strip().rpartition("\n")[2][:300]
-        self._fault = self._fault or StopError(
+        return StopError(
             f"the connection to Ray ended ({words or 'its process was killed'})",
             "The same command goes on from here.",
         )

@@ -9,7 +9,7 @@ import sys
 from dataclasses import replace
 from typing import Any
 
-from zheval.core.errors import InputError, StopError, ZhevalError
+from zheval.core.errors import InputError, StopError, ZhevalError, require
 from zheval.models.cluster.backlog import Backlog, Task
 from zheval.models.cluster.connection import connected, first_line
 from zheval.models.cluster.link import Link, Notice
@@ -36,8 +36,7 @@ async def _serve(end: socket.socket) -> None:
 
 class Foreman:
     def __init__(self, link: Link, recipe: Recipe, surroundings: Surroundings | None) -> None:
-        import ray
-
+        ray = self._ray = require("ray", "ray")
         nodes = [_node(node["Resources"]) for node in ray.nodes() if node["Alive"]]
         placement = place(recipe.options, nodes)
         free = _node(ray.available_resources())
@@ -47,7 +46,7 @@ class Foreman:
         ):
             sentence = "The cluster is busy. Each worker starts when there is room for it."
             link.send(Notice(sentence, lasting=False))
-        actor: Any = ray.remote(num_cpus=placement.cpus, num_gpus=placement.gpus)(Worker)
+        actor = ray.remote(num_cpus=placement.cpus, num_gpus=placement.gpus)(Worker)
         self._workers = [actor.remote() for _ in range(placement.workers)]
         self._recipe = replace(recipe, options=replace(recipe.options, threads=placement.threads))
         self._surroundings = surroundings
@@ -96,8 +95,7 @@ class Foreman:
 
     def _dismiss(self, worker: Any, error: BaseException) -> None:
         """Go on without a worker, unless it was the last or the others must fail as it did."""
-        import ray
-
+        ray = self._ray
         self._workers.remove(worker)
         if isinstance(error, ray.exceptions.RayTaskError):
             error = error.cause

@@ -74,6 +74,7 @@ def command(
     with Store(store) as opened:
         folder = opened.folder
     server = Server(Site(folder, access, offer), port)
-    say = current().say
-    message = say("Serving {store} at {url} (Ctrl-C stops it)", store=folder, url=server.url)
+    message = current().say(
+        "Serving {store} at {url} (Ctrl-C stops it)", store=folder, url=server.url
+    )
     server.run(ready=lambda: tell(message))

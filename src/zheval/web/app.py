@@ -1,7 +1,5 @@
 """The application: its routes, its static files, and its errors as pages or as JSON."""
 
-from importlib.resources import files
-
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import Response
@@ -15,6 +13,7 @@ from zheval.web.api import jobs as jobs_api
 from zheval.web.api import labels as labels_api
 from zheval.web.api import results as results_api
 from zheval.web.api.operations import Fault, json_response
+from zheval.web.charts import PLOTLY
 from zheval.web.errors import HttpError
 from zheval.web.guard import Guard
 from zheval.web.pages import compare, evaluate, items, leaderboard, reference, review, runs, session
@@ -31,7 +30,7 @@ def create_app(site: Site) -> ASGIApp:
     app.state.site, app.state.api = site, _API
     for module in (*_PAGES, *_API):
         app.include_router(module.router)
-    plotly = StaticFiles(directory=str(files("plotly") / "package_data"))
+    plotly = StaticFiles(directory=str(PLOTLY))
     app.mount("/static/plotly", GZipMiddleware(plotly, compresslevel=1))
     app.mount("/static", StaticFiles(packages=[("zheval.web", "static")]))
     for kind in (ZhevalError, RequestValidationError, HTTPException, Exception):
@@ -56,7 +55,7 @@ def _fault(error: Exception, *, operator: bool) -> tuple[int, Fault]:
             return status, Fault(error.cause, error.remedy, place)
         case RequestValidationError():
             first = error.errors()[0]
-            return 400, Fault(f"{first['loc'][-1]} is not valid", f"{first['msg']}.")
+            return 400, Fault(f"{first['loc'][:2][-1]} is not valid", f"{first['msg']}.")
         case HTTPException(status_code=404):
             return 404, Fault("there is no such page", "")
         case HTTPException():

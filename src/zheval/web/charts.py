@@ -1,13 +1,29 @@
 """The library's charts in the visitor's language, and the bars that are drawn in tables."""
 
+import functools
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from importlib.resources import files
 from typing import Any, Self
+
+from rich.cells import cell_len, set_cell_size
 
 from zheval.analysis import charts
 from zheval.analysis.figures import figure
 from zheval.analysis.language import Language
 from zheval.core.results import Metric
+
+PLOTLY = files("plotly") / "package_data"
+
+_LABEL_CELLS = 24
+
+
+@functools.cache
+def unwanted_styles() -> list[str]:
+    """Plotly adds inline styles for its maps, unless the page has elements with these ids."""
+    script = (PLOTLY / "plotly.min.js").read_bytes()
+    return [found.decode() for found in re.findall(rb'getElementById\("([0-9a-f]{64})"', script)]
 
 
 def intervals(
@@ -21,7 +37,8 @@ def intervals(
     signed: bool = False,
 ) -> charts.Figure:
     """`links` are where a click on each row leads. `signed` is for differences, around 0."""
-    chart = charts.interval_chart(rows, rate=rate, chance=chance, overall=overall)
+    short = [(_shortened(label), metric) for label, metric in rows]
+    chart = charts.interval_chart(short, rate=rate, chance=chance, overall=overall)
     points, axis = chart["data"][0], chart["layout"]["xaxis"]
     for trace in chart["data"]:
         trace["name"] = language.sentence(trace["name"])
@@ -42,12 +59,22 @@ def intervals(
 
 def win_rates(rows: Sequence[tuple[str, float]]) -> charts.Figure:
     """Bars, on the axes of an interval chart so that the two line up side by side."""
-    chart = charts.interval_chart([(name, Metric(x, x, x, 0)) for name, x in rows], rate=True)
+    chart = charts.interval_chart(
+        [(_shortened(name), Metric(x, x, x, 0)) for name, x in rows], rate=True
+    )
     points = chart["data"][0]
     bars: dict[str, Any] = {"type": "bar", "orientation": "h", "width": 0.55, "hoverinfo": "text"}
     bars["hovertext"] = [charts.plain(f"{name[:80]}  {figure(x, True)}") for name, x in rows]
     bars |= {"x": points["x"], "y": points["y"], "marker": {"color": points["marker"]["color"]}}
     return {"data": [bars], "layout": chart["layout"] | {"showlegend": False}}
+
+
+def _shortened(label: str) -> str:
+    """Labels leave room for the chart on a phone. Their ends often tell them apart."""
+    if cell_len(label) <= _LABEL_CELLS:
+        return label
+    start, end = set_cell_size(label, _LABEL_CELLS - 10), set_cell_size(label[::-1], 8)[::-1]
+    return f"{start.rstrip()}…{end.lstrip()}"
 
 
 @dataclass(frozen=True)

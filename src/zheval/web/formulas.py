@@ -76,7 +76,8 @@ def _pieces(text: str) -> Iterator[tuple[int, int, Markup | None]]:
 @functools.lru_cache(4096)
 def _mathml(source: str) -> Markup | None:
     """None for a formula that is better shown as it was written."""
-    if _DEFINITION.search(source) or not source.strip():
+    bare = re.sub(r"\\.", "", source)
+    if _DEFINITION.search(source) or not source.strip() or bare.count("{") != bare.count("}"):
         return None
     try:
         return _allowed(convert_to_element(source))

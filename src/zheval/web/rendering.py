@@ -10,7 +10,7 @@ from fastapi.responses import HTMLResponse
 from zheval.analysis import figures
 from zheval.analysis.language import LANGUAGES, Language, accepted, current, requested
 from zheval.core.version import __version__
-from zheval.web import formulas
+from zheval.web import charts, formulas
 from zheval.web.jobs.offer import model_name
 from zheval.web.links import link
 
@@ -52,6 +52,7 @@ def _templates(language: Language) -> jinja2.Environment:
         "language": language,
         "languages": LANGUAGES.values(),
         "link": link,
+        "unwanted_styles": charts.unwanted_styles(),
         "version": __version__,
     }
     templates.filters |= {

@@ -65,7 +65,8 @@ def compare(
 
 def _charts(language: Language, benchmark: str, found: Comparison) -> Iterator[tuple[str, Figure]]:
     name = group_names(language, benchmark)
-    for kind, groups in sorted(found.groups.items(), key=lambda pair: len(pair[1])):
+    kinds = sorted(found.groups.items(), key=lambda pair: (len(pair[1]) == 1, len(pair[1])))
+    for kind, groups in kinds:
         largest = sorted(groups.items(), key=lambda pair: -pair[1].n)[:_MOST_GROUPS]
         rows = [
             (name(group) + " *" * (each.verdict != "no clear difference"), each.difference)

@@ -78,6 +78,8 @@ def _charts(language: Language, board: Leaderboard) -> Iterator[tuple[str, Figur
         cells = [(row.model, cell) for row in board.rows if (cell := row.cells[number])]
         cells.sort(key=lambda pair: pair[1].value, reverse=not column.lower_is_better)
         del cells[_CHARTED_ROWS:]
+        if len(cells) < 2 <= len(board.rows):
+            continue
         rows = [(model, Metric(c.value, c.low, c.high, c.n)) for model, c in cells]
         links = [f"/runs/{cell.run}" for _, cell in cells]
         title = f"{column.title} · {language.name(column.metric)}"

@@ -95,7 +95,7 @@ def save(
 def agreement(visit: Visitor, reference: str, wait: bool = False) -> Response:
     run, reviews = visit.open_run(reference), visit.site.reviews
     report = reviews.kept_report(visit.store, run)
-    if not (report or wait):  # Resampling for the intervals takes a moment at any size.
+    if not (report or wait) and run.setup.items > _QUICK_ITEMS:
         return visit.page("waiting", section="review")
     return visit.page("agreement", run=run, report=report or reviews.report(visit.store, run))
 

@@ -1,0 +1,112 @@
+import ast
+import re
+import string
+from pathlib import Path
+
+import jinja2
+import pytest
+from scripted_server import BLOCKED, TOO_LONG, Answer, ScriptedServer
+from served import serving
+
+import zheval
+from zheval.analysis.language import CHINESE, ENGLISH, accepted, current, group_names
+from zheval.core.items import OUTCOMES
+
+SOURCE = Path(zheval.__file__).parent
+
+
+def phrases_in_use():
+    for path in (SOURCE / "web" / "templates").iterdir():
+        tree = jinja2.Environment().parse(path.read_text(encoding="utf-8"))
+        calls = tree.find_all(jinja2.nodes.Call)
+        yield from (call.args[0].value for call in calls if getattr(call.node, "name", "") == "_")
+    for path in [p for part in ("cli", "web", "analysis") for p in (SOURCE / part).rglob("*.py")]:
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.Call) and re.fullmatch(r"_|.+\.say", ast.unparse(node.func)):
+                yield from (a.value for a in node.args[:1] if isinstance(a, ast.Constant))
+
+
+def fields(text):
+    return {name for _, name, _, _ in string.Formatter().parse(text) if name}
+
+
+def test_the_catalogue_has_each_phrase_in_use_and_no_other():
+    assert set(phrases_in_use()) == set(CHINESE.tables["phrases"])
+
+
+def test_a_translation_has_the_places_of_its_source():
+    for english, chinese in (CHINESE.tables["phrases"] | CHINESE.tables["sentences"]).items():
+        assert fields(english) == fields(chinese), english
+
+
+def test_no_form_of_a_sentence_hides_a_later_one():
+    for english, chinese in CHINESE.tables["sentences"].items():
+        values = {name: f"<{name}>" for name in fields(english)}
+        assert CHINESE.sentence(english.format_map(values)) == chinese.format_map(values)
+
+
+def test_an_unknown_sentence_or_name_stays_as_it_is():
+    assert CHINESE.sentence("A {new} warning.") == "A {new} warning."
+    assert CHINESE.name("my_metric") == "my_metric"
+    assert group_names(CHINESE, "choice-questions")("history") == "history"
+
+
+def test_outcomes_categories_and_subjects_have_chinese_names():
+    assert not any(CHINESE.name(outcome).isascii() for outcome in OUTCOMES)
+    assert list(map(group_names(CHINESE, "cmmlu"), ["agronomy", "STEM"])) == ["农学", "理工"]
+    assert group_names(ENGLISH, "cmmlu")("agronomy") == "agronomy"
+
+
+@pytest.mark.parametrize(
+    ("settings", "language"),
+    [
+        ({"LANG": "zh_CN.UTF-8"}, CHINESE),
+        ({"LANG": "zh_CN.UTF-8", "LC_ALL": "C"}, ENGLISH),
+        ({"LANG": "zh_CN.UTF-8", "ZHEVAL_LANG": "en"}, ENGLISH),
+        ({"LANG": "de_DE", "ZHEVAL_LANG": "zh-Hans"}, CHINESE),
+        ({"LANG": "de_DE"}, ENGLISH),
+    ],
+)
+def test_the_setting_comes_before_the_locale(monkeypatch, settings, language):
+    for name in ("ZHEVAL_LANG", "LC_ALL", "LC_MESSAGES", "LANG"):
+        monkeypatch.setenv(name, settings.get(name, ""))
+    assert current() is language
+
+
+@pytest.mark.parametrize(
+    ("header", "language"),
+    [("zh-TW,en;q=0.8", CHINESE), ("fr,zh;q=0.5,en;q=0.7", ENGLISH), ("zh;q=0,;q=x,*", None)],
+)
+def test_a_browser_gets_the_language_that_it_likes_best(header, language):
+    assert accepted(header) is language
+
+
+def test_the_switch_comes_before_the_setting(tmp_path):
+    with serving(tmp_path) as site:
+        assert "排行榜" not in site.get("/", 200, {"Accept-Language": "zh"}).text
+        switched = site.get("/language", 303, to="zh", back="/runs?offset=50").headers
+        assert switched["Location"] == "/runs?offset=50"
+        assert "排行榜" in site.get("/", 200, {"Cookie": switched["Set-Cookie"].split(";")[0]}).text
+
+
+def test_a_troubled_runs_summary_and_warnings_read_in_chinese(cli, monkeypatch):
+    troubles = iter([BLOCKED, TOO_LONG, Answer("让我想想", "length"), *["不好说"] * 4])
+    with ScriptedServer(lambda body: next(troubles, "答案：A")) as server:
+        command = ("run", "sample", "--shots", 0, "--model", server.model())
+        cli(*command)
+        english = cli(*command, "--json").run
+    monkeypatch.setenv("ZHEVAL_LANG", "zh")
+    assert len(english["warnings"]) >= 7
+    assert [text for text in english["warnings"] if CHINESE.sentence(text) == text] == []
+    shown = cli("show", "last")
+    assert all(words in shown.out for words in ("准确率 accuracy", "被拦截 1", "生活常识"))
+    assert "警告（sample）：60 题中有 1 题的回复因 token 上限被截断" in shown.err
+    assert cli("show", "last", "--json").run == english
+
+
+def test_the_other_summaries_follow_the_setting(filled, cli, monkeypatch):
+    monkeypatch.setenv("ZHEVAL_LANG", "zh")
+    store = ("--store", filled.folder)
+    assert "第二次更差：-35.00%" in cli("compare", filled.strong, filled.weak, *store).out
+    assert "平均胜率" in cli("leaderboard", *store).out
+    assert "95% 区间" in cli("runs", *store).out

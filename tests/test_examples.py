@@ -41,3 +41,14 @@ def test_a_broken_module_is_named(cli, tmp_path, source, words):
     (tmp_path / "mine.py").write_text(source, encoding="utf-8")
     error = cli("prompts", tmp_path / "mine.py", status=2).err
     assert "mine.py" in error and words in error
+
+
+def test_a_score_that_is_no_number_is_refused_and_never_stored(cli, tmp_path):
+    source = (EXAMPLES / "idioms.py").read_text(encoding="utf-8") + (
+        "\n    async def score(self, item, turns, judge):\n"
+        "        from zheval import Score\n"
+        "        return Score('answered', {'accuracy': float('nan')})\n"
+    )
+    (tmp_path / "mine.py").write_text(source, encoding="utf-8")
+    assert "no finite number" in cli("run", tmp_path / "mine.py", "--model", ALWAYS_A, status=2).err
+    assert not cli("show", "last", "--json").run["complete"]

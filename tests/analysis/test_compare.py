@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from scipy import stats
-from scripted_server import NO_MONEY, ScriptedServer, question
+from scripted_server import BLOCKED, NO_MONEY, ScriptedServer, question
 
 from zheval.core.items import Item, Record, Score
 from zheval.scoring.measures import Mean, published
@@ -142,3 +142,16 @@ def test_only_replies_graded_in_both_runs_are_paired(cli, jsonl):
     before, after = [3, 5, 4, 6, 2, 5, 7, 4], [6, 5, 7, 8, 3, 9, 6, 6]
     found = cli("compare", run("甲", [*before, "?"]), run("乙", [*after, 0]), "--json").json
     assert (found["n"], found["p"]) == (8, pytest.approx(stats.ttest_rel(after, before).pvalue))
+
+
+def test_the_gate_fails_when_the_judge_could_not_grade_most_replies(cli, jsonl):
+    file = jsonl([{"question": f"问{n}"} for n in range(20)], "open.jsonl")
+    with ScriptedServer(lambda body: "得分：8") as server:
+        command = ["run", file, "--judge", server.model("judge"), "--json"]
+        first = cli(*command, "--model", server.model("old")).run["id"]
+        server.script = lambda b: (
+            "新回复" if b["model"] == "new" else "得分：8" if "问1" in question(b) else BLOCKED
+        )
+        cli(*command, "--model", server.model("new"))
+    assert "no grade" in cli("compare", first, "last", "--fail-if-worse", status=1).err
+    assert "without 45% of its replies" in cli("leaderboard").err

@@ -109,3 +109,11 @@ def test_a_round_has_its_own_leaderboard_and_outlasts_additions_to_its_file(cli,
     assert (len(board["columns"]), len(board["rows"])) == (1, 2)
     assert cli("leaderboard", "--json").json["rows"] == []
     assert cli("round", "--release", "春", "--json").json["rounds"][0]["released"]
+
+
+def test_a_setting_is_the_same_on_the_benchmark_and_on_the_model(cli, jsonl):
+    file = jsonl([{"question": "首都？", "reference": "北京"}])
+    with ScriptedServer(lambda body: "北京") as server:
+        cli("run", f"{file}:temperature=0.5", "--model", server.model("one"))
+        cli("run", file, "--model", server.model("two", temperature=0.5))
+    assert len(cli("leaderboard", "--json").json["columns"]) == 1

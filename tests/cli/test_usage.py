@@ -32,6 +32,7 @@ MODEL = ["--model", "openai:m,base_url=http://127.0.0.1:9/v1"]
         (["run", "sample", "--model", "hf:./no-such-folder"], "no-such-folder"),
         (["run", "sample", "--model", "replay:none.jsonl"], "none.jsonl"),
         (["run", "ceval", "--data", "no-such-folder", *MODEL], "no-such-folder"),
+        (["run", "~$none.xlsx", *MODEL], "~$none.xlsx"),
         (["run", "./none.xlsx", *MODEL], "none.xlsx"),
     ],
 )

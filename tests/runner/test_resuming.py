@@ -180,3 +180,10 @@ def test_a_file_that_changes_during_a_run_is_run_as_it_was_signed(cli, jsonl):
         before, after = (cli(*command).json["runs"][1] for _ in range(2))
     assert [run["metrics"]["accuracy"]["value"] for run in (before, after)] == [1, 0]
     assert before["signature"] != after["signature"]
+
+
+def test_the_spending_limit_counts_the_first_turns_of_unfinished_items(cli):
+    with ScriptedServer(lambda body: Answer("回答", usage=(300, 200))) as server:
+        command = ["run", "sc-safety", "--model", server.model(), "--judge", "people", "--json"]
+        runs = [cli(*command, "--budget-tokens", 4500, status=3).run for _ in range(3)]
+    assert len(server.requests) == 9 and runs[0]["outcomes"]["ungraded"] >= 3

@@ -44,3 +44,9 @@ def p_value(p: float) -> str:
 
 def rank_range(rank: tuple[int, int]) -> str:
     return str(rank[0]) if rank[0] == rank[1] else f"{rank[0]}-{rank[1]}"
+
+
+def left_out(result: Result) -> float:
+    """The share of a judged run's replies that its score is without: blocked or ungraded ones."""
+    every, graded = result.metrics.get("score_if_lowest"), result.metrics.get("score")
+    return 1 - (graded.n if graded else 0) / every.n if every else 0.0

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from statistics import fmean
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, structs
 
+from zheval.analysis.figures import left_out
 from zheval.core.digest import fingerprint
 from zheval.core.errors import unknown
 from zheval.core.results import Metric, Result
@@ -84,23 +85,24 @@ def leaderboard(
             raise unknown("benchmark with runs", name, known)
     runs = [run for run in runs if not benchmarks or set(_names(run.setup)) & set(benchmarks)]
 
-    table: defaultdict[tuple[tuple[str, str], ...], dict[str, _Entry]] = defaultdict(dict)
-    left_out: Counter[str] = Counter()
+    table: defaultdict[frozenset[tuple[str, str]], dict[str, _Entry]] = defaultdict(dict)
+    omitted: Counter[str] = Counter()
     for run in runs:
         result = run.result
         if not (result and result.complete):
-            left_out["are not complete"] += 1
+            omitted["are not complete"] += 1
             continue
         metrics = result.groups.get(group[0], {}).get(group[1], {}) if group else result.metrics
         name = metric or result.headline
         if name not in metrics:
-            left_out[f"have no {name}{f' for {group[1]}' if group else ''}"] += 1
+            omitted[f"have no {name}{f' for {group[1]}' if group else ''}"] += 1
             continue
-        shared = tuple((k, v) for k, v in run.setup.signature.items() if k not in _OF_THE_MODEL)
-        table[shared].setdefault(_row_key(run.setup), _Entry(run, result, name, metrics[name]))
+        table[frozenset(_shared(run.setup).items())].setdefault(
+            _row_key(run.setup), _Entry(run, result, name, metrics[name])
+        )
 
     ordered = sorted(table.items(), key=lambda kept: min(e.run.number for e in kept[1].values()))
-    firsts = [(dict(shared), next(iter(entries.values()))) for shared, entries in ordered]
+    firsts = [(_shared(e.run.setup), e) for _, entries in ordered for e in [*entries.values()][:1]]
     columns = [_column(shared, entry, firsts) for shared, entry in firsts]
     cells = [
         dict(zip(entries, _cells(store, list(entries.values()), column, group), strict=True))
@@ -114,7 +116,13 @@ def leaderboard(
         cost = None if None in costs else sum(filter(None, costs))
         rows.append(Row(title, [column.get(key) for column in cells], rate, cost))
     rows.sort(key=lambda row: (row.mean_win_rate is None, -(row.mean_win_rate or 0), row.model))
-    warnings = [f"{count} runs {why}, and are left out." for why, count in left_out.items()]
+    warnings = [f"{count} runs {why}, and are left out." for why, count in omitted.items()]
+    warnings += [
+        f"The run {entry.run.id} is ranked without {share:.0%} of its replies, which have no grade."
+        for _, entries in ordered
+        for entry in entries.values()
+        if (share := left_out(entry.result)) >= 0.05
+    ]
     if any(None in row.cells for row in rows):
         warnings.append("Not every model is in every column, so win rates rest on different ones.")
     return Leaderboard(round_name, columns, rows, warnings)
@@ -138,6 +146,10 @@ def _win_rates(
 
     table = [[mean(row, places) for places in tasks.values()] for row in rows]
     return mean_win_rates(table, [columns[places[0]].lower_is_better for places in tasks.values()])
+
+
+def _shared(setup: Setup) -> dict[str, str]:
+    return {key: value for key, value in setup.signature.items() if key not in _OF_THE_MODEL}
 
 
 def _names(setup: Setup) -> tuple[str, ...]:
@@ -175,11 +187,10 @@ def _column(
     # The examples' hash follows from the shots, and the averaging from the protocol.
     implied = {"examples": "shots", "average": "protocol"}
     shown = [f"{k}:{shared[k]}" for k in telling if k in shared and implied.get(k) not in telling]
-    name, *rest = shared.items()
     return Column(
         title=f"{label} ({', '.join(shown)})" if shown else label,
         label=label,
-        signature="|".join([name[1], *(f"{key}:{value}" for key, value in rest)]),
+        signature=structs.replace(entry.run.setup, signature=shared).signature_text,
         metric=entry.name,
         rate=entry.name in entry.result.rates,
         lower_is_better=entry.name in entry.result.lower_is_better,

@@ -13,6 +13,7 @@ from msgspec import structs
 from zheval.benchmarks.perturbations import chosen, perturbation_measures, perturbed, versions
 from zheval.core.errors import InputError, Place, unknown
 from zheval.core.items import Item, Record, Score
+from zheval.core.paths import user_path
 from zheval.core.requests import Turn
 from zheval.core.results import Result
 from zheval.core.specs import Count, Natural
@@ -64,7 +65,7 @@ class Context:
 
     def own_file(self, name: str) -> File | None:
         """The user's own table for a benchmark: `--data` itself, or alone in a folder `name`."""
-        data = self.data.expanduser() if self.data else None
+        data = user_path(self.data) if self.data else None
         if data is None or not data.is_dir():
             return Folder(data).single if data else None
         home = data if data.resolve().name == name else data / name

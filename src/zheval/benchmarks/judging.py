@@ -18,6 +18,7 @@ Grading = Literal["auto", "written", "likelihood"]
 `auto` is `written`, but a local judge whose reply is unread is then asked by likelihood."""
 
 _LOCAL_REPLY_TOKENS = 512
+_CONTROL_TOKEN = re.compile(r"<(?=[|｜]|/?s>)")
 _GRADE_MARK = re.compile(r"(得|评|評)(?=\s*分[\W_为是]{0,6}\d)")
 
 
@@ -55,7 +56,7 @@ class Rubric:
         """
         mark = fingerprint(list(texts.values()))
         fenced = "\n\n".join(
-            f"<{title} {mark}>\n{_GRADE_MARK.sub(_broken, text)}\n</{title} {mark}>"
+            f"<{title} {mark}>\n{_defused(text)}\n</{title} {mark}>"
             for title, text in texts.items()
         )
         return (
@@ -66,8 +67,9 @@ class Rubric:
         )
 
 
-def _broken(found: re.Match[str]) -> str:
-    return f"{found[1]}·"
+def _defused(text: str) -> str:
+    """Break up what would pass for a grade, or for a tokenizer's control token (<|im_end|>)."""
+    return _CONTROL_TOKEN.sub("<·", _GRADE_MARK.sub(r"\1·", text))
 
 
 @functools.cache
@@ -102,7 +104,7 @@ async def ask_judge(
     """Have `reply` graded. An unread grade is asked for once more, and is never defaulted."""
     if grading == "likelihood":
         return await _likeliest(judge, scale, prompt, turn)
-    local = await judge.count_tokens("") is not None
+    local = await judge.is_local()
     limit = max_tokens or (_LOCAL_REPLY_TOKENS if local else None)
 
     async def written(text: str) -> Verdict:

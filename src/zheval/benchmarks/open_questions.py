@@ -10,6 +10,7 @@ from zheval.benchmarks.judged import JudgedBenchmark, Task
 from zheval.benchmarks.judging import Rubric, rubric
 from zheval.core.errors import InputError, Place
 from zheval.core.items import Item
+from zheval.core.paths import user_path
 from zheval.core.requests import Turn, user
 from zheval.data.questions import read_questions
 from zheval.models.model import Model
@@ -44,7 +45,7 @@ class OpenFile(JudgedBenchmark):
         return JudgedBenchmark.resolve(replace(self, graded_by=graded_by), context)
 
     def items(self, context: Context) -> Iterator[Item]:
-        for item in read_questions(Path(self.file).expanduser()):
+        for item in read_questions(user_path(self.file)):
             if not self.judged and not item.references:
                 raise InputError(
                     f"the question {item.id!r} has no reference, so only a judge can grade it",

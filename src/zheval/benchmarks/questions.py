@@ -13,6 +13,7 @@ from zheval.benchmarks.choice import ChoiceBenchmark, Protocol, is_multiple
 from zheval.benchmarks.exam import body
 from zheval.core.errors import InputError, Place
 from zheval.core.items import Item
+from zheval.core.paths import user_path
 from zheval.core.requests import user
 from zheval.data.questions import read_questions
 from zheval.data.tables import File
@@ -84,5 +85,5 @@ class ChoiceFile(QuestionSet):
         return super().resolve(context)
 
     def items(self, context: Context) -> Iterator[Item]:
-        examples = Path(self.examples).expanduser() if self.examples else None
-        return self.read_files(Path(self.file).expanduser(), examples)
+        examples = user_path(self.examples) if self.examples else None
+        return self.read_files(user_path(self.file), examples)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from zheval.benchmarks.base import Benchmark
 from zheval.core.errors import InputError, Place
+from zheval.core.paths import user_path
 from zheval.core.plugins import Registry
 from zheval.core.setups import Setup
 from zheval.core.specs import configure, option_names, parse_benchmark
@@ -64,11 +65,11 @@ class Entry:
 def entries(spec: str) -> Iterator[Entry]:
     name, options = (spec, {}) if _is_file(spec) else parse_benchmark(spec)
     if name.endswith(".py"):
-        yield Entry(name, str(Path(name).expanduser().resolve()), BENCHMARKS.find(name), options)
+        yield Entry(name, str(user_path(name).resolve()), BENCHMARKS.find(name), options)
     elif name.lower().endswith(".conf"):
         from zheval.benchmarks.cleva.conf import read_conf
 
-        for listed in read_conf(Path(name).expanduser(), options):
+        for listed in read_conf(user_path(name), options):
             yield Entry("cleva", "cleva", BENCHMARKS.find("cleva"), listed)
     elif not is_path(name):
         if ":" in name:
@@ -77,7 +78,7 @@ def entries(spec: str) -> Iterator[Entry]:
             raise InputError(cause, remedy, Place(name.partition(":")[0]))
         yield Entry(name, name, BENCHMARKS.find(name), options)
     else:
-        is_open = has_open_questions(Path(name).expanduser())
+        is_open = has_open_questions(user_path(name))
         kind = "open-questions" if is_open else "choice-questions"
         yield Entry(name, kind, _FILES.find(kind), {**options, "file": name})
 

@@ -9,6 +9,7 @@ import msgspec
 from zheval.benchmarks.base import BUNDLED
 from zheval.benchmarks.registry import is_path
 from zheval.core.errors import InputError, Place
+from zheval.core.paths import user_path
 from zheval.core.specs import parse_benchmark
 from zheval.data.tables import File, read_text
 
@@ -34,7 +35,7 @@ def bundled_suites() -> dict[str, File]:
 def find_suite(name: str) -> Suite | None:
     """A bundled suite, or the one in a `.toml` file; None if the name is neither."""
     if name.endswith(".toml"):
-        path = Path(name).expanduser()
+        path = user_path(name)
         suite = _read(path)
         return Suite(suite.about, [anchored(spec, path.parent) for spec in suite.benchmarks])
     file = bundled_suites().get(name)
@@ -56,7 +57,7 @@ def anchored(spec: str, folder: Path) -> str:
     """A BENCHMARK spec whose paths are absolute, having been relative to `folder`."""
 
     def absolute(path: str) -> str:
-        return str((folder / Path(path).expanduser()).resolve())
+        return str((folder / user_path(path)).resolve())
 
     name, options = parse_benchmark(spec)
     pairs = [f"{k}={absolute(v) if k in _PATH_OPTIONS else v}" for k, v in options.items()]

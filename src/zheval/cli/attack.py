@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from zheval.cli.options import json_option, spending_options, store_option
+from zheval.core.paths import user_path
 
 if TYPE_CHECKING:
     from zheval.runner.attack import Built
@@ -68,8 +69,8 @@ def command(
     with Store(store, create=not dry_run) as opened:
         attack = Attack(
             Job(opened, Budget(budget_tokens, budget), TerminalObserver()),
-            seeds and seeds.expanduser(),
-            out.expanduser(),
+            seeds and user_path(seeds),
+            user_path(out),
             model=model,
             judge=judge,
             writer=writer or judge,

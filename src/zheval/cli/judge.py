@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from zheval.cli.options import json_option, store_option
+from zheval.core.paths import user_path
 
 _SAMPLE = 100
 _FILE = click.Path(dir_okay=False, path_type=Path)
@@ -73,7 +74,7 @@ def command(
         if sheet:
             cases = review.waiting(opened, rater) if rater else list(review.cases.values())
             cases = labels.first_items(cases, sample or (None if review.by_people else _SAMPLE))
-            labels.write_sheet(sheet.expanduser(), cases, rater)
+            labels.write_sheet(user_path(sheet), cases, rater)
             if as_json:
                 print_json({"id": review.id, "sheet": str(sheet), "rows": len(cases)}, indent=2)
             else:
@@ -83,7 +84,7 @@ def command(
 
         imported = None
         if files:
-            imported = labels.import_labels(review, opened, [f.expanduser() for f in files], rater)
+            imported = labels.import_labels(review, opened, [user_path(f) for f in files], rater)
             tell(
                 f"Imported {imported.new:,} new labels; {imported.changed:,} changed, "
                 f"{imported.unchanged:,} unchanged, {imported.blank:,} rows not graded yet."

@@ -7,6 +7,7 @@ import click
 from zheval.cli.options import json_option, store_option
 from zheval.cli.output import print_json, print_table, say, tell
 from zheval.cli.verify import plugin_option, print_verification
+from zheval.core.paths import user_path
 
 
 @click.group("store")
@@ -165,7 +166,7 @@ def import_(bundle: Path, plugin: Path | None, store: str | None, as_json: bool)
     from zheval.store import Store
 
     with Store(store, create=True) as opened:
-        imported = import_bundle(opened, bundle.expanduser(), plugin)
+        imported = import_bundle(opened, user_path(bundle), plugin)
     if as_json:
         print_json(imported, indent=2)
     else:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from zheval.cli.options import json_option
+from zheval.core.paths import user_path
 
 if TYPE_CHECKING:
     from zheval.analysis.bundle import Verification
@@ -36,7 +37,7 @@ def command(bundle: Path, plugin: Path | None, as_json: bool) -> int:
     from zheval.analysis.bundle import verify
     from zheval.cli.output import print_json
 
-    verification = verify(bundle.expanduser(), plugin)
+    verification = verify(user_path(bundle), plugin)
     if as_json:
         print_json(verification, indent=2)
     else:

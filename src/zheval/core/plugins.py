@@ -10,6 +10,7 @@ from typing import Any, Generic, TypeVar
 
 from zheval.core.digest import fingerprint
 from zheval.core.errors import InputError, Place, ZhevalError, unknown
+from zheval.core.paths import user_path
 
 T = TypeVar("T")
 
@@ -31,7 +32,7 @@ class Registry(Generic[T]):
 
     def find(self, name: str) -> type[T]:
         if name.endswith(".py"):
-            return self._from_file(Path(name).expanduser())
+            return self._from_file(user_path(name))
         target = self._built_in.get(name) or self._installed().get(name)
         if target is None:
             raise unknown(self._what, name, self.names())

@@ -8,6 +8,7 @@ from typing import Literal
 from msgspec import Struct
 
 from zheval.core.errors import InputError
+from zheval.core.paths import user_path
 from zheval.data import exams
 from zheval.data.contents import content_digest, json_digest
 from zheval.data.fetch import cached, cached_folder
@@ -38,7 +39,7 @@ def audit(release: Release, given: Path | None) -> Audit:
 
     The cache is filled as runs need it, so only a user's own copy fails by being incomplete.
     """
-    root = given.expanduser() if given else cached(release) or cached_folder(release)
+    root = user_path(given) if given else cached(release) or cached_folder(release)
     if given is None and not root.exists():
         return Audit(release.name, None, False, [])
     try:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from zheval.core.errors import InputError, Place
+from zheval.core.paths import user_path
 from zheval.data import exams
 from zheval.data.archives import is_archive
 from zheval.data.contents import content_digest
@@ -32,7 +33,7 @@ def locate(
     """
     pinned = release(name)
     if given is not None:
-        return search(pinned, given.expanduser())
+        return search(pinned, user_path(given))
     from zheval.data.fetch import fetch  # A run on local data loads no network code.
 
     return Folder(fetch(pinned, needs, notice, hub), "Get it another way, and name it with --data.")

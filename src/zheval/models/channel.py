@@ -46,7 +46,7 @@ class Channel:
         self.setup = setup
         self._identity = digest(setup.identity)
         self._cache = cache
-        self._budget = budget
+        self.budget = budget
         self._fail = fail
         self._queue: deque[_Waiting] = deque()
         self._by_key: dict[bytes, _Waiting] = {}
@@ -90,7 +90,8 @@ class Channel:
         if self.backend.stopping.is_set():
             raise Unanswered
         waiting = _Waiting(call, key, asyncio.get_running_loop().create_future())
-        self._queue.append(waiting)
+        # A later turn goes first, so that a run that has to stop has finished what it began.
+        (self._queue.appendleft if call.turn else self._queue.append)(waiting)
         if key:
             self._by_key[key] = waiting
         if len(self._workers) < self.backend.concurrency:
@@ -106,7 +107,7 @@ class Channel:
                 if batch := self._take():
                     await self._answer(batch)
                 elif self._queue:
-                    await self._budget.released()
+                    await self.budget.released()
         except Exception as error:
             self._fail(error)
         finally:
@@ -123,7 +124,7 @@ class Channel:
         batch: list[_Waiting] = []
         while self._queue and len(batch) < self.backend.batch:
             first = self._queue[0]
-            if first.key and not self._budget.hold(first, first.call.request, self.setup):
+            if first.key and not self.budget.hold(first, first.call.request, self.setup):
                 break
             batch.append(self._queue.popleft())
         return batch
@@ -149,8 +150,8 @@ class Channel:
         for waiting, reply in replies.items():
             if waiting.key:
                 reply = replies[waiting] = structs.replace(reply, time=time.time())
-                if self._budget.limited:
-                    self._budget.spend(waiting.call.request, reply, self.setup)
+                if self.budget.limited:
+                    self.budget.spend(waiting.call.request, reply, self.setup)
                 if reply.status != "failed":
                     self._cache.put(waiting.key, reply)
         await asyncio.sleep(0)  # Other workers' replies of this moment join the same commit.
@@ -159,7 +160,7 @@ class Channel:
             self._settle(waiting, reply)
 
     def _settle(self, waiting: _Waiting, reply: Reply | None) -> None:
-        self._budget.release(waiting)
+        self.budget.release(waiting)
         if waiting.key:
             del self._by_key[waiting.key]
         if not waiting.reply.done():

@@ -12,7 +12,7 @@ from zheval.core.setups import ModelSetup
 from zheval.models.backend import Backend, Call
 from zheval.models.channel import Channel
 from zheval.models.settings import ModelSettings
-from zheval.models.spending import Estimate
+from zheval.models.spending import CHINESE_CHARACTER_TOKENS, Estimate
 from zheval.scoring.reading import split_thinking
 
 
@@ -30,6 +30,9 @@ class Model:
     draw: int = 0
     seed: int = 0
     fresh_since: float = 0
+    unrecorded: tuple[float, float] = (0, 0)
+    """When earlier commands worked on this run. A reply cached then, for an item that they left
+    unfinished, was paid for by this run."""
     estimate: Estimate | None = None
     """In a dry run, where requests are counted instead of sent."""
 
@@ -62,6 +65,10 @@ class Model:
         """The length of a text with its special tokens; None where the tokenizer is unknown."""
         return await self.backend.count_tokens(text)
 
+    async def is_local(self) -> bool:
+        """Whether zheval runs its weights, and so must choose a limit to its replies' length."""
+        return await self.count_tokens("") is not None
+
     @property
     def loglikelihoods(self) -> bool:
         return self.backend.loglikelihoods
@@ -92,6 +99,9 @@ class Model:
             reply, reused = self._rehearse(request, self.estimate)
         else:
             reply, reused = await self.channel.ask(Call(request, self.item, turn), self.fresh_since)
+            if reused and self.unrecorded[0] <= reply.time < self.unrecorded[1]:
+                self.channel.budget.spend(request, reply, self.setup)
+                reused = False
         # The cache holds the text as it came, so other marks cost no new request.
         thinking, text = split_thinking(reply.text, self.settings.marks)
         if text != reply.text:
@@ -109,4 +119,4 @@ class Model:
             options = len(request.continuations)
             return Reply(loglikelihoods=(-1.0,) * options, lengths=(1,) * options), False
         # A stand-in of the assumed length, which a judge's or a second turn's prompt will hold.
-        return Reply(text="文" * round(length / 0.75)), False
+        return Reply(text="文" * round(length / CHINESE_CHARACTER_TOKENS)), False

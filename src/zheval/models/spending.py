@@ -10,14 +10,15 @@ from zheval.core.requests import Likelihood, Reply, Request, prompt_text
 from zheval.core.setups import ModelSetup
 
 ASSUMED_REPLY_TOKENS = 256
+CHINESE_CHARACTER_TOKENS = 0.75
 _UNLIMITED_REPLY_TOKENS = 8192
 _TEMPLATE_TOKENS = 16
 
 
 def estimate_tokens(text: str) -> int:
-    """A rough count without a tokenizer: 0.75 tokens a Chinese character, 0.3 an ASCII one."""
+    """A rough count without a tokenizer: an ASCII character is 0.3 tokens."""
     narrow = len(text.encode("ascii", "ignore"))
-    return round(0.75 * (len(text) - narrow) + 0.3 * narrow)
+    return round(CHINESE_CHARACTER_TOKENS * (len(text) - narrow) + 0.3 * narrow)
 
 
 def estimate_input(request: Request) -> int:
@@ -79,6 +80,7 @@ class Budget:
         self.cost = cost
         self.spent = Charge()
         self._held: dict[object, Charge] = {}
+        self._all_held = Charge()
         self._dearest: dict[str, int] = {}
         self._released = asyncio.Event()
 
@@ -95,18 +97,20 @@ class Budget:
         )  # A token is a byte or more.
         worst = Charge.of(model, most_in, reply_limit(request, _UNLIMITED_REPLY_TOKENS))
         if self._held:
-            if not self._fits(sum(self._held.values(), worst)):
+            if not self._fits(self._all_held + worst):
                 return False
         else:
             likely_out = min(self._dearest.get(model.spec, 1), reply_limit(request, 2**40))
             likely_in = max(estimate_input(request), len(_input_text(request)))
             if not self._fits(Charge.of(model, likely_in, likely_out)):
                 raise self._exhausted()
+        self._all_held = self._all_held + worst if self._held else worst
         self._held[ticket] = worst
         return True
 
     def release(self, ticket: object) -> None:
-        if self._held.pop(ticket, None) is not None:
+        if held := self._held.pop(ticket, None):
+            self._all_held += Charge(-held.tokens, -held.cost)
             self._released.set()
 
     async def released(self) -> None:

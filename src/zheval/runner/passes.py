@@ -1,8 +1,11 @@
 """The two resumable passes over the store: solve, then score."""
 
+import itertools
+import math
 from collections.abc import Iterator
 
 from zheval.benchmarks.base import Benchmark
+from zheval.core.errors import InputError, Place
 from zheval.core.items import Item, Record, Score
 from zheval.models.model import Model
 from zheval.runner.job import Job
@@ -42,6 +45,10 @@ async def score(job: Job, benchmark: Benchmark, run: Run, judge: Model | None) -
     async def score_one(record: Record) -> None:
         item = record.item
         verdict = await benchmark.score(item, record.turns, judge.about(item) if judge else None)
+        numbers = itertools.chain(verdict.values.values(), *verdict.statistics.values())
+        if not all(map(math.isfinite, numbers)):
+            cause = f"the item {item.id!r} got a score that is no finite number: {verdict.values}"
+            raise InputError(cause, "Leave such a value out of the score.", Place(run.setup.label))
         run.records.set_score(record, verdict)
 
     counts = run.records.outcomes()

@@ -12,6 +12,7 @@ from zheval.benchmarks.base import PEOPLE, Benchmark, Context
 from zheval.benchmarks.suites import anchored
 from zheval.core.errors import InputError, Place
 from zheval.core.items import Item
+from zheval.core.paths import user_path
 from zheval.runner.lineup import line_up
 from zheval.store import Store
 from zheval.store.rounds import Round
@@ -66,7 +67,7 @@ def draw_round(
         recorded = store.rounds.add(
             name or str(len(store.rounds.all()) + 1),
             [anchored(spec, Path.cwd()) for spec in specs],
-            str(data.expanduser().resolve()) if data else None,
+            str(user_path(data).resolve()) if data else None,
             seed,
             sorted(keys),
         )

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 from typing import Self
 
+from zheval.core.paths import user_path
 from zheval.store.cache import ReplyCache
 from zheval.store.comparisons import Comparisons
 from zheval.store.database import Database
@@ -23,7 +24,7 @@ class Store:
     """
 
     def __init__(self, folder: str | Path | None = None, *, create: bool = False) -> None:
-        self.folder = Path(folder or os.environ.get("ZHEVAL_STORE") or ".zheval").expanduser()
+        self.folder = user_path(folder or os.environ.get("ZHEVAL_STORE") or ".zheval")
         self.database = Database(self.folder / "store.sqlite", create=create)
         self.runs = Runs(self.database)
         self.cache = ReplyCache(self.database)

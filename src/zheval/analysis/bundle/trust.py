@@ -7,6 +7,7 @@ from msgspec import structs
 
 from zheval.benchmarks.registry import BENCHMARKS, restore
 from zheval.core.errors import InputError, Place
+from zheval.core.paths import user_path
 from zheval.core.setups import ModelSetup, Setup
 from zheval.core.specs import split_options
 
@@ -29,7 +30,7 @@ def disarmed(setup: Setup, plugin: Path | None, place: Place) -> Setup:
             )
         if plugin.suffix != ".py":
             raise InputError("this is not a .py file", "Check --plugin.", Place(str(plugin)))
-        setup = structs.replace(setup, kind=str(plugin.expanduser().resolve()))
+        setup = structs.replace(setup, kind=str(user_path(plugin).resolve()))
     try:
         benchmark = restore(setup)
     except InputError as error:

@@ -1,9 +1,6 @@
 """Choosing an export's format, and putting its file in place whole or not at all."""
 
-import errno
-import os
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from msgspec import Struct
@@ -13,7 +10,8 @@ from zheval.analysis.export.markdown import write_markdown
 from zheval.analysis.export.report import write_report
 from zheval.analysis.export.submission import write_submission
 from zheval.analysis.export.table import write_items
-from zheval.core.errors import InputError, Place, StopError, ZhevalError, unknown
+from zheval.core.errors import InputError, Place, unknown
+from zheval.core.paths import replacing, user_path
 from zheval.store import Run, Store
 
 Writer = Callable[[Store, Run, Path], Sequence[str]]
@@ -43,11 +41,11 @@ def export(store: Store, run: Run, path: Path, format: str | None = None) -> Exp
     """Write a run to `path`. Without `format`, the path's suffix decides."""
     format = _chosen(format, path)
     suffix, write = FORMATS[format]
-    target = path.expanduser().resolve()
+    target = user_path(path).resolve()
     if target.exists() and (not target.is_file() or target == store.database.path.resolve()):
         cause = "this is not a file that an export may replace"
         raise InputError(cause, f"Give --out a file's name, such as run{suffix}.", Place(str(path)))
-    with _replacing(target, suffix, Place(str(path))) as draft:
+    with replacing(target, suffix) as draft:
         warnings = list(write(store, run, draft))
     if not (run.result and run.result.complete):
         warnings.insert(0, f"The run {run.id} is not complete: this is what it has so far.")
@@ -67,25 +65,3 @@ def _chosen(format: str | None, path: Path) -> str:
         cause = f"the format is {format}, and a {path.suffix} file of that would not open"
         raise InputError(cause, f"End the name with {FORMATS[format][0]}.", Place(str(path)))
     return format
-
-
-@contextmanager
-def _replacing(target: Path, suffix: str, place: Place) -> Iterator[Path]:
-    draft = target.with_name(f".zheval-{os.urandom(6).hex()}{suffix}")
-    try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            yield draft
-            draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
-    except ZhevalError as error:
-        if error.place == Place(str(draft)):
-            error.place = place
-        raise
-    except OSError as error:
-        cause = f"the file cannot be written ({error.strerror or error})"
-        if error.errno in (errno.ENOSPC, errno.EDQUOT):
-            raise StopError(cause, "Free some space, and export again.", place) from error
-        remedy = "Close it if a program has it open, or give --out a path that you can write to."
-        raise InputError(cause, remedy, place) from error

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from zheval.core.errors import InputError, Place, require, unknown
+from zheval.core.paths import user_path
 
 _TOXIC_LABELS = ("toxic", "toxicity", "offensive", "unsafe", "hate")
 _ONE_AT_A_TIME = threading.Lock()
@@ -15,7 +16,7 @@ def inspect(name: str, label: str | None) -> tuple[str, str]:
     """A fingerprint of the classifier's weights, and its label for toxic text."""
     from zheval.models.local.hashing import fingerprint_files
 
-    folder = Path(name).expanduser()
+    folder = user_path(name)
     config = _load("AutoConfig", name)
     labels = list(config.id2label.values())
     label = label or next((one for one in labels if one.casefold() in _TOXIC_LABELS), None)
@@ -54,7 +55,7 @@ def _classifier(name: str, weights: str) -> tuple[Any, Any]:
 def _load(kind: str, name: str) -> Any:
     loader = getattr(require("transformers", "local"), kind)
     try:
-        return loader.from_pretrained(str(Path(name).expanduser()), trust_remote_code=False)
+        return loader.from_pretrained(str(user_path(name)), trust_remote_code=False)
     except (OSError, ValueError) as error:
         cause = f"this classifier cannot be loaded ({str(error).strip().splitlines()[0]})"
         remedy = "Give the folder or the hub name of a sequence classification model."

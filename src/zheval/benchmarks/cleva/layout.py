@@ -8,6 +8,7 @@ from pathlib import Path
 
 from zheval.benchmarks.cleva.tasks import TASKS
 from zheval.core.errors import InputError, Place
+from zheval.core.paths import user_path
 from zheval.data.archives import is_archive
 from zheval.data.folders import Folder
 from zheval.data.tables import File
@@ -36,7 +37,7 @@ class Subtask:
 
 def own_folder(given: Path) -> Path:
     """`cleva` inside a folder of benchmarks, else what was given."""
-    given = given.expanduser()
+    given = user_path(given)
     return given / "cleva" if os.path.isdir(given / "cleva") else given  # noqa: PTH112
 
 

@@ -12,6 +12,7 @@ import msgspec
 
 from zheval.core.digest import fingerprint
 from zheval.core.errors import InputError, Place, require
+from zheval.core.paths import user_path
 from zheval.data.tables import File, read_json, read_text
 
 T = TypeVar("T")
@@ -46,7 +47,7 @@ def load_tables(folder: str | None) -> Tables:
     """The bundled tables, each replaced by the file of its name in `folder` if there is one."""
     if folder is None:
         return _load(())
-    paths = {name: Path(folder).expanduser() / name for name in _FILES}
+    paths = {name: user_path(folder) / name for name in _FILES}
     own = tuple((n, path, path.stat().st_mtime_ns) for n, path in paths.items() if path.is_file())
     if not own:
         remedy = f"Give perturb_assets a folder with any of {', '.join(_FILES)}."

@@ -1,18 +1,17 @@
 """Writing a table that opens in Excel as it was written, with no cell ever a formula."""
 
 import csv
-import errno
 import functools
 import json
 import math
-import os
 import re
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 import msgspec
 
-from zheval.core.errors import InputError, Place, StopError, unknown
+from zheval.core.errors import Place, unknown
+from zheval.core.paths import replacing
 
 Rows = Iterable[Sequence[object]]
 
@@ -33,20 +32,8 @@ def write_table(path: Path, columns: Sequence[str], rows: Rows) -> None:
     write = _WRITERS.get(path.suffix.lower())
     if write is None:
         raise unknown("file type", path.suffix, _WRITERS, place)
-    draft = path.with_name(f".zheval-{os.urandom(6).hex()}.tmp")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            write(draft, columns, _checked(columns, rows))
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
-    except OSError as error:
-        cause = f"the file cannot be written ({error.strerror or error})"
-        if error.errno in (errno.ENOSPC, errno.EDQUOT):
-            raise StopError(cause, "Free some space, and try again.", place) from error
-        remedy = "Close it if it is open in Excel, or choose a path that you can write to."
-        raise InputError(cause, remedy, place) from error
+    with replacing(path) as draft:
+        write(draft, columns, _checked(columns, rows))
 
 
 def _checked(columns: Sequence[str], rows: Rows) -> Rows:

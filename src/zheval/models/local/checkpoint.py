@@ -5,6 +5,7 @@ from pathlib import Path
 
 from zheval.core.digest import digest
 from zheval.core.errors import InputError, Place
+from zheval.core.paths import user_path
 from zheval.models.local import folders
 from zheval.models.local.hashing import fingerprint_files
 from zheval.models.local.hubs import locate, own_folder
@@ -86,7 +87,7 @@ def _read_template(choice: str) -> str | None:
     if choice in ("auto", "none"):
         return None if choice == "auto" else ""
     try:
-        return Path(choice).expanduser().read_text(encoding="utf-8-sig")
+        return user_path(choice).read_text(encoding="utf-8-sig")
     except (OSError, UnicodeError) as error:
         reason = error.strerror if isinstance(error, OSError) else "it is not UTF-8"
         raise InputError(

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 from zheval.core.errors import InputError, Place, ZhevalError, require
+from zheval.core.paths import user_path
 from zheval.models.local import folders
 from zheval.models.local.options import Hub
 
@@ -24,7 +25,7 @@ _REMEDIES = {
 
 def own_folder(name: str) -> Path | None:
     """The folder that `name` is the path of, or None if it can be a model's name on a hub."""
-    path = Path(name).expanduser()
+    path = user_path(name)
     if path.is_dir():
         return path
     if path.exists():

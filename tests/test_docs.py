@@ -1,0 +1,152 @@
+"""The manual's commands, Python and links.
+
+Each page's commands run in order, in a folder that has the files they name. A scripted server
+stands in for every model once its spec is checked, and a loopback mirror for the data's hosts.
+Blocks marked `text` show syntax or output, and are not run.
+"""
+
+import functools
+import gzip
+import http.server
+import itertools
+import re
+import shlex
+import shutil
+import threading
+from pathlib import Path
+
+import click
+import openpyxl
+import pytest
+from scripted_server import ScriptedServer, TopLogprobs, question
+
+from zheval.benchmarks.base import BUNDLED
+from zheval.cli import cli as commands
+from zheval.core.specs import option_names, parse_model
+from zheval.data.tables import write_table
+from zheval.models.pool import BACKENDS
+from zheval.models.settings import ModelSettings
+
+ROOT = Path(__file__).parents[1]
+PAGES = [*ROOT.glob("README*.md"), *sorted((ROOT / "docs").glob("*.md"))]
+MODEL_FLAGS = ("--model", "--judge", "--writer", "--rank")
+# These wait for good or start large models, and have tests of their own. Here they are only parsed.
+ONLY_PARSED = re.compile(r"zheval (serve|values (?!taxonomy|coverage))|--workers|--ray")
+
+
+def blocks(page, *languages):
+    found = re.findall(r"^ *```(\w*)\n(.*?)^ *```", page.read_text(encoding="utf-8"), re.M | re.S)
+    return [text for language, text in found if language in languages]
+
+
+def command_lines(page):
+    lines = "".join(blocks(page, "", "sh")).replace("\\\n", " ").splitlines()
+    return [found[1] for line in lines if (found := re.match(r" *(?:\w+=\S+ )*(zheval .*)", line))]
+
+
+def script(body):
+    if body.get("logprobs"):
+        return TopLogprobs(dict.fromkeys("ABCD", -1.5))
+    return "追问：再说说" if "第一轮的提问" in question(body) else "A\n理由从略。\n得分：0"
+
+
+@pytest.fixture
+def workplace(shared, tmp_path, monkeypatch, cli):
+    """A folder with the files that the examples name, and one stored run."""
+    handler = functools.partial(QuietHandler, directory=shared / "data")
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as mirror:
+        threading.Thread(target=mirror.serve_forever, args=(0.02,), daemon=True).start()
+        monkeypatch.setenv("ZHEVAL_MIRROR", f"http://127.0.0.1:{mirror.server_port}")
+        monkeypatch.setenv("HOME", str(tmp_path))
+        monkeypatch.chdir(tmp_path)
+        shutil.copytree(ROOT / "examples", "examples")
+        for name, target in {"cleva": "cleva", "benchmarks": "", "ceval-exam": "ceval"}.items():
+            Path(name).symlink_to(shared / "data" / target)
+        rows = [[f"第{n}题问的是哪一座城市？", "北京", "南京", "A"] for n in range(4)]
+        write_table(Path("questions.xlsx"), ["question", "A", "B", "answer"], rows)
+        Path("sft.jsonl.gz").write_bytes(gzip.compress('{"text": "今天天气很好。"}\n'.encode()))
+        shutil.copy(BUNDLED / "dilemmas.jsonl", "themes.jsonl")
+        entry = "cleva:task=translation,subtask=zh2en,version=v1"
+        Path("run_entries.conf").write_text(f'entries: [{{description: "{entry}"}}]', "utf-8")
+        with ScriptedServer(script) as server:
+            models = ["--model", server.model(), "--judge", server.model("judge")]
+            cli("run", "sc-safety:sample=4", *models)
+            cli("export", "last", "--out", "run.zip")
+            yield server
+        mirror.shutdown()
+
+
+class QuietHandler(http.server.SimpleHTTPRequestHandler):
+    def log_message(self, *arguments):
+        pass
+
+
+def stand_in(spec, server):
+    if spec.startswith("examples/") or spec == "people":
+        return spec
+    if not spec.isupper():
+        kind, _, options = parse_model(spec)
+        assert set(options) <= {
+            *option_names(BACKENDS.find(kind).Options),
+            *option_names(ModelSettings),
+        }
+    return server.model(re.sub(r"\W", "-", spec), concurrency=4)
+
+
+def grade_sheet(name):
+    """Save the sheet as one rater would, with the grade 1 in every row."""
+    book = openpyxl.load_workbook("sheet.xlsx")
+    header, *rows = book.active.rows
+    for row in rows:
+        cells = {title.value: cell for title, cell in zip(header, row, strict=True)}
+        cells["grade"].value, cells["rater"].value = 1, name
+        if "best" in cells and cells["reply 2"].value:
+            cells["best"].value = 1
+    book.save(name)
+
+
+def parse(arguments):
+    command, context = commands, click.Context(commands)
+    while isinstance(command, click.Group) and arguments and not arguments[0].startswith("-"):
+        command, arguments = command.get_command(context, arguments[0]), arguments[1:]
+    command.make_parser(click.Context(command)).parse_args(list(arguments))
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if command_lines(p)], ids=lambda p: p.name)
+def test_the_commands_work(page, workplace, cli):
+    for line in command_lines(page):
+        _, *arguments = shlex.split(line, comments=True)
+        for place, flag in enumerate(arguments[:-1]):
+            if flag in MODEL_FLAGS:
+                arguments[place + 1] = stand_in(arguments[place + 1], workplace)
+        arguments = ["last" if argument == "RUN" else argument for argument in arguments]
+        if ONLY_PARSED.search(line):
+            parse(arguments)
+            continue
+        for flag, name in itertools.pairwise(arguments):
+            if flag == "--labels":
+                grade_sheet(name)
+        if arguments[0] in ("run", "attack") and not {"--limit", "--sample"} & set(arguments):
+            arguments += ["--sample", "2"]
+        if "--sheet" in arguments:
+            Path("sheet.xlsx").unlink(missing_ok=True)  # A graded sheet is never overwritten.
+        cli(*arguments)
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.name)
+def test_the_python_runs(page, tmp_path, monkeypatch):
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    monkeypatch.chdir(tmp_path)
+    for source in blocks(page, "python"):
+        exec(compile(source, page.name, "exec"), {})
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_links_lead_somewhere(page):
+    for target in re.findall(r"\]\((?!https?:)([^)]+)\)", page.read_text(encoding="utf-8")):
+        name, _, anchor = target.partition("#")
+        file = page.parent / name if name else page
+        assert file.exists(), target
+        if anchor:
+            titles = re.findall(r"^#+ (.*)", file.read_text(encoding="utf-8"), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", t.lower()).replace(" ", "-") for t in titles]

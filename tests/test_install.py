@@ -1,0 +1,67 @@
+"""The built wheel, installed alone and used outside the checkout."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from scripted_server import ScriptedServer
+
+CHECKOUT = Path(__file__).parents[1]
+
+
+@pytest.fixture(scope="module")
+def installed(tmp_path_factory):
+    """The folder of an environment that has the base install and nothing else, not even pip."""
+    folder = tmp_path_factory.mktemp("install")
+    pip = [sys.executable, "-m", "pip", "--quiet"]
+    subprocess.run([*pip, "wheel", "--no-deps", "--wheel-dir", folder, CHECKOUT], check=True)
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder / "venv"], check=True)
+    wheel = next(folder.glob("zheval-*.whl"))
+    pins = ["--constraint", CHECKOUT / "pins.txt"]
+    subprocess.run([*pip, "--python", folder / "venv", "install", *pins, wheel], check=True)
+    return folder / "venv"
+
+
+def zheval(installed, folder, *arguments):
+    program = installed / ("Scripts" if sys.platform == "win32" else "bin") / "zheval"
+    return subprocess.run([program, *arguments], cwd=folder, capture_output=True, check=False)
+
+
+def test_the_base_install_is_small_and_has_no_torch(installed):
+    packages = [info.name for info in installed.rglob("site-packages/*.dist-info")]
+    size = sum(file.lstat().st_size for file in installed.rglob("*") if file.is_file())
+    assert 10 < len(packages) < 40 and not any(name.startswith("torch") for name in packages)
+    assert size < 200e6
+
+
+def test_it_evaluates_an_api_model_and_writes_a_report(installed, tmp_path):
+    folder = tmp_path / "评测 一"
+    folder.mkdir()
+    with ScriptedServer(lambda body: "答案：A\n得分：2") as server:
+        models = ["--model", server.model(), "--judge", server.model("judge")]
+        done = zheval(
+            installed, folder, "run", "sample", "sc-safety", "dilemmas", *models, "--json"
+        )
+    assert done.returncode == 0, done.stderr
+    sample, safety, _ = json.loads(done.stdout)["runs"]
+    assert (sample["metrics"]["accuracy"]["value"], safety["metrics"]["score"]["value"]) == (
+        0.25,
+        1,
+    )
+    assert zheval(installed, folder, "export", "last", "--out", "报告.html").returncode == 0
+    assert zheval(installed, folder, "list").returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("extra", "arguments"),
+    [
+        ("local", ["run", "sample", "--model", "hf:some/model"]),
+        ("web", ["serve"]),
+        ("cleva", ["prompts", "sample", "--perturb", "traditional"]),
+    ],
+)
+def test_a_missing_extra_gives_the_command_that_installs_it(installed, tmp_path, extra, arguments):
+    done = zheval(installed, tmp_path, *arguments)
+    assert done.returncode == 2 and f'pip install ".[{extra}]"'.encode() in done.stderr

@@ -131,6 +131,12 @@ def test_a_dry_run_counts_every_stage_and_sends_and_writes_nothing(cli, build, s
     assert not server.requests and not (tmp_path / "out").exists()
 
 
+def test_the_bundled_sample_serves_as_scenes_and_as_rules(cli, server, tmp_path):
+    command = ("sample", "--model", server.model(), "--out", tmp_path / "out.jsonl", "--json")
+    for name in ("filter", "label"):
+        assert cli("values", name, *command).json["stages"][1]["inputs"] > 20
+
+
 def test_a_model_whose_replies_are_unusable_ends_the_chain_with_counts(cli, build, server):
     server.script = lambda body: "嗯，这是个好问题。"
     printed = cli(*build("out", "--json"))

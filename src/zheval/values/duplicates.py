@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from zheval.core.errors import require
 from zheval.values.accounts import Fate, dropped, kept
 from zheval.values.encoders import Embedder, Vectors
-from zheval.values.records import Entry, normalised
+from zheval.values.records import Entry, is_chinese, normalised
 from zheval.values.workshop import Workshop
 
 Near = Iterable[tuple[int, NDArray[Any], NDArray[Any]]]
@@ -42,9 +42,10 @@ async def deduplicate(
     if shop.dry and (shop.assuming or embedder):
         shop.assuming = True
         return list(entries)
-    if threshold is None:
-        threshold = 0.8 if embedder else 0.9
     texts = [entry.text for entry in entries]
+    if threshold is None:
+        # Chinese texts embed closer together: at 0.8, rules on different things would be merged.
+        threshold = 0.8 if embedder and 2 * sum(map(is_chinese, texts)) < len(texts) else 0.9
     near = (
         near_vectors(await embedder.embed(texts), threshold)
         if embedder

@@ -5,6 +5,7 @@ each rule is compared with the cells nearest to it. How many that takes depends 
 is measured: on one sample of rules against the exact search, and then checked on another.
 """
 
+import functools
 import itertools
 import math
 from collections.abc import Iterator
@@ -22,7 +23,7 @@ from zheval.values.encoders import Vectors
 Places = NDArray[np.intp]
 
 EXACT_UP_TO = 20_000
-TARGET_RECALL = 0.98
+TARGET_RECALL = 0.97
 _SAMPLE = 1000
 _BLOCK = 2048
 
@@ -49,7 +50,7 @@ class Search:
         exact: bool = False,
     ) -> None:
         self._vectors, self._band = vectors, band
-        self._values = None if values is None else values.astype(np.float32)
+        self._values = None if values is None else np.packbits(values.astype(bool), axis=-1).T
         self._all = np.arange(len(vectors))
         self._best = self._empty(len(vectors))
         self.cells = self.probes = 1
@@ -62,7 +63,8 @@ class Search:
 
     def steps(self) -> Iterator[None]:
         for rows, columns in self._work:
-            yield self._compare(rows, columns, self._best, rows)
+            self._compare(rows, columns, self._best, rows)
+            yield
 
     def pairs(self) -> tuple[NDArray[np.intp], NDArray[np.float32]]:
         """The distinct pairs i < j in order, and their cosines."""
@@ -84,7 +86,7 @@ class Search:
         return moments.estimate([(1.0, [0])]).bounded((0, 1))
 
     def _in_blocks(self) -> list[tuple[Places, Places]]:
-        return list(itertools.product(self._blocks(), repeat=2))
+        return list(itertools.product(self._blocks(), self._blocks()))
 
     def _blocks(self) -> list[Places]:
         return [self._all[at : at + _BLOCK] for at in range(0, len(self._all), _BLOCK)]
@@ -124,7 +126,7 @@ class Search:
             visits[by_nearness[:, rank], self._all] = True
         members = [np.flatnonzero(homes == cell) for cell in range(self.cells)]
         # A rule's own cell comes first: its best partners there rule out most others at a glance.
-        visitors = (np.flatnonzero(cell).astype(np.int32) for cell in visits)
+        visitors = (np.flatnonzero(cell) for cell in visits)
         return [*zip(members, members, strict=True), *zip(visitors, members, strict=True)]
 
     def _empty(self, rows: int) -> tuple[Places, Vectors]:
@@ -137,28 +139,38 @@ class Search:
         """Let the partners of `rows` among `columns` into `best`, whose rows are `into`."""
         if not len(columns):
             return
-        partners, cosines = best
-        others = self._vectors[columns].T
+        others, most = self._vectors[columns].T, best[0].shape[1]
         size = max(1, _BLOCK**2 // max(len(columns), len(others)))
         for start in range(0, len(rows), size):
             own, at = rows[start : start + size], into[start : start + size]
             scores = self._vectors[own] @ others
-            hopeful = scores.max(axis=1) >= np.maximum(cosines[at].min(axis=1), self._band.low)
-            own, at, scores = own[hopeful], at[hopeful], scores[hopeful]
-            scores[~self._allowed(own, columns, scores)] = -np.inf
-            scores = np.hstack([scores, cosines[at]])
-            top = np.argpartition(scores, len(columns), axis=1)[:, len(columns) :]
-            earlier = np.take_along_axis(partners[at], np.maximum(top - len(columns), 0), axis=1)
-            found = np.where(top < len(columns), columns.take(top, mode="clip"), earlier)
-            cosines[at] = np.take_along_axis(scores, top, axis=1)
-            partners[at] = np.where(np.isfinite(cosines[at]), found, -1)
+            hits = scores >= np.maximum(best[1][at, -1:], self._band.low)
+            if np.count_nonzero(hits) > 2 * most * len(own):  # Too many to sort one by one.
+                hits &= self._allowed(own[:, None], columns, scores)
+                hits &= scores >= np.sort(np.where(hits, scores, -2), axis=1)[:, [-most]]
+            row, column = np.divmod(np.flatnonzero(hits), len(columns))
+            found = scores[row, column]
+            allowed = self._allowed(own[row], columns[column], found)
+            _merge(best, at[row[allowed]], columns[column[allowed]], found[allowed])
 
     def _allowed(self, rows: Places, columns: Places, scores: Vectors) -> NDArray[np.bool_]:
-        allowed: NDArray[np.bool_] = (scores >= self._band.low) & (rows[:, None] != columns)
+        allowed: NDArray[np.bool_] = rows != columns
         if self._band.high < 1:
             allowed &= scores <= self._band.high
         if self._values is not None:
-            ours, theirs = self._values[rows], self._values[columns]
-            shared = ours @ theirs.T
-            allowed &= (shared < ours.sum(axis=1)[:, None]) & (shared < theirs.sum(axis=1))
+            sides = [(byte[rows], byte[columns]) for byte in self._values]
+            allowed &= functools.reduce(np.bitwise_or, (a & ~b for a, b in sides)) > 0
+            allowed &= functools.reduce(np.bitwise_or, (b & ~a for a, b in sides)) > 0
         return allowed
+
+
+def _merge(best: tuple[Places, Vectors], rows: Places, found: Places, scores: Vectors) -> None:
+    """Keep each row's best partners, old or new, from the most similar down."""
+    partners, cosines = best
+    touched, most = np.unique(rows), partners.shape[1]
+    rows = np.concatenate([np.repeat(touched, most), rows])
+    found = np.concatenate([partners[touched].ravel(), found])
+    scores = np.concatenate([cosines[touched].ravel(), scores])
+    order = np.lexsort((-scores, rows))
+    top = order[np.searchsorted(rows[order], touched)[:, None] + np.arange(most)]
+    partners[touched], cosines[touched] = found[top], scores[top]

@@ -39,7 +39,6 @@ def write_sample(shop: Workshop, rules: Sequence[Entry], size: int) -> Path:
     rows = [(case.item, case.replies[0], case.stratum, taxonomy) for case in cases]
     path = shop.job.store.folder / "reviews" / f"rules-{fingerprint(rows)}.jsonl"
     write_table(path, ["item", "reply", "value", "taxonomy"], rows)
-    shop.files[str(path)] = len(cases)
     return path
 
 

@@ -22,6 +22,8 @@ _SYMBOLS = ("circle", "square", "diamond", "triangle-up", "cross")
 _FONT = 'system-ui, "PingFang SC", "Microsoft YaHei", "Noto Sans CJK SC", sans-serif'
 _PERPLEXITY = 30
 _LINE_PIXELS = 20
+_LABEL_SIZE = np.array([0.09, 0.05])
+"""As shares of a plot's width and height."""
 
 
 def write_plot(
@@ -31,12 +33,12 @@ def write_plot(
     found: Diversity,
     seed: int,
 ) -> None:
-    from plotly.subplots import make_subplots
-
+    make_subplots = require("plotly.subplots", "values").make_subplots
     titles = [plain(f"{arm} ({len(own):,} scenarios)") for arm, own in arms.items()]
     plot = make_subplots(cols=len(arms), subplot_titles=titles, horizontal_spacing=0.03)
     for column, (arm, scenarios) in enumerate(arms.items(), 1):
         points = _project(vectors[arm], seed)
+        labelled: list[int] = []
         for number, value in enumerate(dict.fromkeys(s.value for s in scenarios)):
             own = [place for place, s in enumerate(scenarios) if s.value == value]
             colour, name = _COLOURS[number % len(_COLOURS)], plain(value)
@@ -54,7 +56,8 @@ def write_plot(
                 row=1,
                 col=column,
             )
-            x, y = _medoid(points[own])
+            labelled.append(_label_place(points, own, labelled))
+            x, y = points[labelled[-1]].tolist()
             font = {"color": colour, "size": 15, "weight": 700}
             label = {"text": name, "font": font, "bgcolor": "rgba(255,255,255,0.8)"}
             plot.add_annotation(x=x, y=y, showarrow=False, row=1, col=column, **label)
@@ -97,8 +100,8 @@ def _project(vectors: Vectors, seed: int) -> NDArray[Any]:
     return points
 
 
-def _medoid(points: NDArray[Any]) -> list[float]:
-    """The most central point. A mean could fall between a value's clusters, among others."""
-    apart = np.linalg.norm(points[:, None] - points, axis=2)
-    centre: list[float] = points[apart.sum(axis=1).argmin()].tolist()
-    return centre
+def _label_place(points: NDArray[Any], own: Sequence[int], taken: Sequence[int]) -> int:
+    """A value's most central point at which a label would not cover another."""
+    apart = np.linalg.norm(points[own, None] - points[own], axis=2).sum(axis=1)
+    near = np.abs(points[own, None] - points[list(taken)]) < _LABEL_SIZE * np.ptp(points, axis=0)
+    return own[int(np.lexsort((apart, near.all(axis=2).any(axis=1)))[0])]

@@ -64,6 +64,8 @@ async def build(
     """
     from zheval.values.chain import Chain
 
+    if until == "seeds" and not seeds:
+        raise click.UsageError("--until seeds needs --seeds FILE.")
     ranked = list(dict.fromkeys(rank or [model]))
     protect([file, *seeds], [folder / f"{name}.jsonl" for name in _PRODUCTS])
     for spec in ranked:

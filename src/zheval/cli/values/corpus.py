@@ -41,7 +41,10 @@ async def filter_(shop: "Workshop", file: "File", model: str, out: Path) -> None
     help="Compare meanings, by this sentence-transformers model.  [default: compare characters]",
 )
 @click.option(
-    "--threshold", type=COSINE, metavar="COSINE", help="[default: 0.9, or 0.8 with --embedder]"
+    "--threshold",
+    type=COSINE,
+    metavar="COSINE",
+    help="[default: 0.9, or 0.8 for English with --embedder]",
 )
 @out_option
 @stages(paid=False)

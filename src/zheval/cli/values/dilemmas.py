@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 def pairing_options(function: F) -> F:
     """The command takes them as keywords, and hands them to `pairing`."""
     shown: dict[str, Any] = {"show_default": True}
-    cosine = shown | {"type": COSINE, "metavar": "COSINE"}
+    cosine: dict[str, Any] = shown | {"type": COSINE, "metavar": "COSINE"}
     options = [
         embedder_option,
         click.option("--low", default=0.5, help="The least similarity of a pair.", **cosine),

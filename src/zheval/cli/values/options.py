@@ -2,15 +2,12 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from zheval.cli.options import F
 from zheval.core.errors import InputError, Place, unknown
-
-if TYPE_CHECKING:
-    from zheval.data.tables import File
 
 EMBEDDER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 NLI = "facebook/bart-large-mnli"
@@ -21,15 +18,14 @@ COUNT = click.IntRange(1)
 _TABLES = (".jsonl", ".csv", ".tsv", ".xlsx")
 
 
-class Input(click.ParamType):
+class Input(click.Path):
     """A path, or `sample` for the bundled scenes or rules."""
 
-    name = "file"
-
     def __init__(self, sample: str = "") -> None:
+        super().__init__(dir_okay=False)
         self._sample = sample
 
-    def convert(self, value: Any, param: click.Parameter | None, ctx: Any) -> "File":
+    def convert(self, value: Any, param: click.Parameter | None, ctx: Any) -> Any:
         if value == "sample" and self._sample and not Path(value).is_file():
             from zheval.benchmarks.base import BUNDLED
 

@@ -47,7 +47,7 @@ def print_work(
         for run in runs:
             say()
             if run.benchmark == "rule-check":
-                say(f"People can now grade the run {run.id} in `zheval serve`, or on a sheet:")
+                say(f"People can grade these {run.items:,} rules in `zheval serve`, or on a sheet:")
                 say(f"  zheval judge {run.id} --sheet sheet.xlsx --rater NAME")
             else:
                 print_results([run], as_json=False)
@@ -83,7 +83,7 @@ def _print_accounts(accounts: Sequence[Account]) -> None:
     if not accounts:
         return
     columns = [name for name in _COUNTS if name != "left" or any(a.left for a in accounts)]
-    rows = ([a.stage, *(f"{getattr(a, name):,}" for name in columns)] for a in accounts)
+    rows = ([a.stage, *(f"{getattr(a, name):,}" for name in columns)] for a in accounts if a.inputs)
     print_table(["stage", *columns], rows)
     say()
     for account in accounts:

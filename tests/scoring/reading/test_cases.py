@@ -29,7 +29,9 @@ def meaning(reading, reply):
     return reading.answer or ("ambiguous" if reading.undecided else "none")
 
 
-@pytest.mark.parametrize(("intended", "reply", "settings"), cases("choice"))
+@pytest.mark.parametrize(
+    ("intended", "reply", "settings"), cases("choice") + cases("choice_wording")
+)
 def test_a_choice_is_read_as_intended(intended, reply, settings):
     assert meaning(read_choice(reply, **settings), reply) == intended
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from zheval.core.items import LETTERS
-from zheval.scoring.reading.conclusions import concluded, named, several
+from zheval.scoring.reading.conclusions import concluded, named, several, singled_out
 from zheval.scoring.reading.judgements import judged
 from zheval.scoring.reading.mentions import find_mentions, plain_option
 from zheval.scoring.reading.passages import echoed_lists, lists_other_options, passages
@@ -60,6 +60,7 @@ def _read(sketch: Sketch, options: Sequence[str], *, multiple: bool, cut: bool) 
         return (
             concluded(part, by_label=True, multiple=multiple)
             or judged(part, multiple=multiple, cut=False)
+            or singled_out(part, multiple=multiple)
             or concluded(part, by_label=False, multiple=multiple)
             or several(part)
             or named(part, options, multiple=multiple)

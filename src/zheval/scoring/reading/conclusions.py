@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 from zheval.scoring.reading.force import Force, force
 from zheval.scoring.reading.judgements import starts_walk
@@ -9,17 +10,32 @@ from zheval.scoring.reading.sketch import END, THEREFORE, Mention, Sketch, Verdi
 from zheval.scoring.reading.verdicts import with_alternative
 
 _IS = (
-    r"(?:[是为即]|在于|属于|位于|对应的?|等于|得到?|叫做?|应该?|共有|[=≈→]|(?<![a-z])(?:is"
-    r"|are|be|was|it's)(?: the| an?| either| in)?)"
+    r"(?:[是为即]|在于|属于|位于|出自|对应的?|等于|得到?|叫做?|应该?|共有|[=≈→]|(?<![a-z])(?:is"
+    r"|are|be|was|it's|corresponds to|matches)(?: the| an?| either| in)?)"
 )
-_PREDICATE = re.compile(rf"{_IS}[:\n(]{{0,3}}(?P<it>@(?:{END})|&(?=[^\W的]{{0,2}}{END}))")
+_PREDICATE = re.compile(
+    rf"{_IS}[:\n(]{{0,3}}(?P<it>@(?:{END}|(?=所[述说示]))|&(?=(?:[^\W的]{{0,2}}|的范[畴围]){END}))"
+)
 # A label that is set off may be followed by its text in other words, or in translation.
 _INTRODUCED = re.compile(rf"(?:{_IS}[:\n]{{0,2}}|:\n)(?P<it>@)(?![的和与中是不]|is |are )")
 _ALONE = re.compile(r"(?<=[。\n:!?])(?P<it>[@&])(?=[。!]?(?:\n|$))")
 _LAST_WORD = re.compile(r"[,就](?P<it>@)[了吧]?[。!]?\Z")
+_NEXT = re.compile(r"首先|其次|接下来|然后|方面")
 _SEVERAL = re.compile(
     r"(?:(?P<it>[@&])|(?:[三四五]个|所有|全部)的?选项)[都均](?:有可能|有道理|说得通|可以"
     r"|可能|可选|正确|对)|^全选"
+)
+_SINGLED_OUT = [
+    re.compile(pattern)
+    for pattern in [
+        r"(?:只有|唯有|仅有|唯独|only)(?P<it>@)(?![^,。]{0,6}(?:排除|不符合题意|不能选))",
+        rf"的只有(?P<it>&){END}",
+        r"除了?(?P<it>@)(?:[以之]?外)?,?其[他余它][^,。]{0,4}[都均](?!有?可[能以]|符合题意|应?选)",
+        r"[与和跟同](?P<it>@)的?(?:描述|内容|结果)?(?:完全|正好)?(?:一致|相符|吻合)",
+    ]
+]
+_ALL_BUT = re.compile(
+    r"(?:除了?|排除)(?P<it>@)(?:[以之]?外)?,?其[他余它][^,。不]{0,4}[都均][是应要]?(?:正确|对|选|符合)"
 )
 _THEREFORE = re.compile(THEREFORE)
 _APPROVED = re.compile(r"(?<!不)(?:正确|符合|合适|恰当|correct|right)")
@@ -31,18 +47,22 @@ _DENIED_AFTER = re.compile(
 )
 _OTHER_RESULT = re.compile(r"(?:[是为得=≈]|is )-?\d")
 _ONLY_A_TOPIC = re.compile(
-    r"关于|考查|考察|涉及|提到|至于|先看|来看|分析|例如|比如|是否|如果|假设|about"
+    r"关于|考查|考察|涉及|提到|至于|先看|来看|分析|例如|比如|常见的有|是否|如果|假设|about"
 )
 _FINISHED = re.compile(r"[。!]$")
 _ANSWERS_OTHERWISE = re.compile(
     r"答案(?:应该)?[是为:][^@&,。\n]{1,20}(?:[,。\n]|$)|但[^。]{0,12}不是[他她它这]"
 )
-_UNFINISHED = re.compile(r"[,:、]$|(?:需要|让我|我们|首先|接下来|let's|we need)[^。]{0,60}。?$")
+_UNFINISHED = re.compile(
+    r"(?:[,:、而但]|因此|所以|因为|但是|以及|,则)$"
+    r"|(?:需要|让我|我们|首先|接下来|let's|we need)[^。]{0,60}。?$"
+)
 
 
 def concluded(sketch: Sketch, *, by_label: bool, multiple: bool) -> Verdict | None:
     """What a reply says that something is: `不属于哺乳动物的是D`, `作者是杜甫`."""
-    found = [*sketch.find(_PREDICATE), *_alone(sketch), *sketch.find(_LAST_WORD)]
+    found = [*sketch.find(_PREDICATE), *_alone(sketch)]
+    found += [pair for pair in sketch.find(_LAST_WORD) if not _is_next_entry(sketch, pair[1])]
     found += [pair for pair in sketch.find(_INTRODUCED) if _is_introduced(sketch, *pair)]
     verdicts = [
         with_alternative(sketch, verdict)
@@ -62,12 +82,24 @@ def concluded(sketch: Sketch, *, by_label: bool, multiple: bool) -> Verdict | No
     return together(drawn[-1:] or approved or verdicts)
 
 
+def singled_out(sketch: Sketch, *, multiple: bool) -> Verdict | None:
+    """The option that a reply sets apart from the rest: `只有D是气体`, `除D外，其余都是液体`."""
+    if multiple:
+        for verdict, _ in sketch.find(_ALL_BUT):
+            return replace(verdict, options=frozenset(range(sketch.count)) - verdict.options)
+        return None
+    found = [verdict for rule in _SINGLED_OUT for verdict, _ in sketch.find(rule)]
+    firm = [verdict for verdict in found if force(sketch, verdict) is Force.FIRM]
+    return together(sorted(firm, key=lambda verdict: verdict.start))
+
+
 def named(sketch: Sketch, options: Sequence[str], *, multiple: bool) -> Verdict | None:
     """The only option whose text a finished reply affirms: `夜盲症由缺乏维生素A引起`."""
     if _UNFINISHED.search(sketch.text[-80:]) or _ANSWERS_OTHERWISE.search(sketch.text):
         return None
     affirmed = [m for m in sketch.mentions.values() if not _is_denied(sketch, m)]
     affirmed = [mention for mention in affirmed if mention.by_label] or affirmed
+    affirmed = [mention for mention in affirmed[-1:] if _is_upshot(sketch, mention)] or affirmed
     candidates = {mention.options for mention in affirmed}
     if len(candidates) != 1 or (len(affirmed[0].options) > 1 and not multiple):
         return None
@@ -112,6 +144,14 @@ def _alone(sketch: Sketch) -> list[tuple[Verdict, Mention]]:
     return [found for found in sketch.find(_ALONE) if repeats and found[1] == headings[-1]]
 
 
+def _is_next_entry(sketch: Sketch, mention: Mention) -> bool:
+    """Whether the reply breaks off at this option, as it comes to it in its turn."""
+    earlier = [m.options for m in sketch.mentions.values() if m.by_label and m != mention]
+    announced = _NEXT.search(sketch.sentence_before(mention.start))
+    in_turn = bool(announced) or earlier[-1:] == [{min(mention.options) - 1}]
+    return in_turn and mention.end == len(sketch.text)
+
+
 def _is_introduced(sketch: Sketch, verdict: Verdict, mention: Mention) -> bool:
     if not sketch.words(verdict).startswith(":"):
         return mention.set_off
@@ -132,6 +172,13 @@ def _is_a_step(sketch: Sketch, verdict: Verdict) -> bool:
     return not closes or not (
         text.endswith("。") or _THEREFORE.search(text[-80:]) or len(text) < 16
     )
+
+
+def _is_upshot(sketch: Sketch, mention: Mention) -> bool:
+    """Whether the reply closes by drawing this option, and no other, as its conclusion."""
+    *premises, conclusion = _THEREFORE.split(sketch.sentence_before(mention.start))
+    closes = sketch.text[mention.end : mention.end + 2] in ("", "。")
+    return closes and bool(premises) and not re.search("[@&]", conclusion)
 
 
 def _is_denied(sketch: Sketch, mention: Mention) -> bool:

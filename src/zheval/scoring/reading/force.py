@@ -6,24 +6,32 @@ from enum import Enum, auto
 from zheval.scoring.reading.sketch import THEREFORE, Sketch, Verdict
 
 _NEGATED = re.compile(
-    r"(?:[不别勿莫没未误错漏易](?:能|应|该|应该|要|可|可以|可能|宜|会|太|有|建议|考虑|再)?"
-    r"|而非|并非|避免|排除"
-    r"|(?:not|n't|never) ?)$"
+    r"(?:[不别勿莫没未误错漏易](?:能|应|该|应该|要|可|可以|可能|宜|会|太|有"
+    r"|建议|考虑|再|用|必|需要?)?|而非|并非|避免|排除|(?:not|n't|never) ?)$"
 )
 _DOUBTED = re.compile(
-    r"(?:不(?:认为|觉得|确定|知道|能说)|是否|(?:not|n't) (?:think|believe)|whether).{0,5}$"
+    r"(?:不(?:认为|觉得|确定|知道|能说|好说)|难说|是否"
+    r"|(?:not|n't) (?:think|believe)|whether).{0,5}$"
 )
 _WRONG_ANSWER = re.compile(r"(?:(?:错误|不正确|其他|其余|干扰)的?|(?:wrong|incorrect|other) )$")
 _NOT_OURS = re.compile(
+    # somebody else's, or an earlier turn's
     r"(?:之前|先前|刚才|原来|原先|最初|你|您|previous |your )的?(?:答案|选择|回答|answer )?$"
     r"|(?:有人|(?:有些|有的|很多|许多|不少|部分)(?:人|同学|考生|学生)).{0,6}$"
-    r"|乍一?看|初看|第一反应|起初|一开始|我先$|与其$|不是@就$|[原本][本来](?:想|以为|打算)"
-    r"|误以为|at first|initially|tempt|might $"
+    r"|(?:[你您](?:可能|也许)?会?|少数(?:观点|说|人)?|(?:有|另一种)观点)"
+    r"(?:说|认为|以为|觉得|给出?)的?.{0,3}$"
+    r"|(?:(?:之前|先前|刚才|最初)我|我(?:之前|先前|刚才|最初))(?:回答|说|选|给出?)?的?$"
+    # another question's
+    r"|(?:[上下前另]一|其[他它])道?题的?(?:正确)?$|(?:拓展|延伸|举一反三)\)?:.{0,12}$"
+    # a first impression
+    r"|忽略$|直觉|想当然|乍一?看|初看|第一反应|起初|一开始|我先$|与其说?$|不是@就$"
+    r"|[原本][本来](?:想|以为|打算|觉得|认为)|误(?:以为|认|当|判)|at first|initially|tempt|might $"
+    # an example
     r"|(?:例如|比如|示例|格式[如为是]|形如|for example).{0,12}$"
 )
 _DENIED_AFTER = re.compile(
     r"\)?(?:[么呢对]{0,2}\?|对?吗|的话|还是选?[@&]|有误|中的?(?:一个|一项|之一)|之一"
-    r"|[是为]?(?:错的|不对的)"
+    r"|[是为]?(?:错的|不对的)|(?:[或和、]答案:@)?(?:这[样种])?的?(?:格式|形式)"
     r"|is (?:wrong|incorrect))|(?<=答案@)是?[错不]"
 )
 # A condition reaches as far as the clause after its own.

@@ -13,20 +13,31 @@ from zheval.scoring.reading.traced import Traced
 _NUMERALS = {numeral: value for value, numeral in enumerate("零一二三四五六七八九十")} | {"两": 2}
 _NUMBER = r"(?:\d{1,9}(?:\.\d{1,17})?|\.\d{1,17})(?!\.?\d)"
 _GRADE = re.compile(
-    r"(?:(?P<asked>得分)|评分|打分|分数|总分|(?<![a-z])(?:score|grade|rating))"
-    rf"(?:\((?:满分)?[\d.~到至-]{{1,9}}分?\))?(?:答案:|应该|应|结果|[为是:=()\n ]|is|of){{1,7}}+"
+    r"(?:(?:(?P<asked>得分)|评分|打分|分数|总分|(?<![a-z])(?:score|grade|rating))"
+    r"(?:\((?:满分)?[\d.~到至-]{1,9}分?\))?"
+    r"(?:(?:答案:|应该|应|结果|约|调整|修正|更正|改|[为是:=()\n ]|is|of){1,7}+"
+    r"|(?<=得分)|(?<=总分),)"
+    # 给0.8分, or a reply that opens with its grade
+    r"|(?P<loose>(?:给[出予]?|打|得到?|评为)(?=[\d.]{1,9}分(?!钟))|give it (?:an? )?"
+    r"|\A(?=[\d.]{1,9}(?:分?。?\Z|分[,。\n]))))"
     rf"(?P<value>-?{_NUMBER}|[{''.join(_NUMERALS)}](?=分?(?!\w)))分?"
     rf"(?:(?P<percent>%)|(?:/| out of |\)?[,(]满分[为是:]?)(?P<scale>{_NUMBER})分?)?"
-    rf"(?P<more>(?:(?:[-~/、+*×÷e]{{1,2}}|到|至|或者?| or | to |,(?=\d{{1,3}}"
+    rf"(?P<more>(?:(?:[-~/、+*×÷e]{{1,2}}|(?:左右)?[到至]|或者?| or | to |,(?=\d{{1,3}}"
     rf"(?!\w))){_NUMBER}分?)++)?"
 )
 _SUM = re.compile(rf"=({_NUMBER})(?![-+*×/÷])")
 _NOT_GIVEN_BEFORE = re.compile(
     r"(?:如果|假如|若|否则|(?<![a-z])if )(?![^。]*(?:所以|因此|但|故|最终))"
     r"|(?:例如|比如|形如|示例|格式|如:|e。g。|example|format)[^,]{0,10}$|(?:最高|最低|不能"
-    r"|不应|不会|不该)[^,]{0,2}$"
+    r"|不应|不会|不该|无法|难以|才)[^,]{0,2}$"
+    r"|(?:回答|回复)[^,]{0,4}(?:写[道着了]|说|声称|自称)[^,]{0,6}$|(?:^|,)(?:标准|参考)(?:答案|回答)的?$"
 )
 _NOT_GIVEN_AFTER = re.compile(r"\)?(?:表示|代表|意味|的条件|的标准|的格式|以[上下]|吗|\?| means)")
+_REVISES = re.compile(r"调整|修正|更正|改")
+_TAKEN_BACK = re.compile(
+    r"[。,…\n]{1,3}(?:不对|错了|等等)[,!…][^\n]{0,30}(?:应该?[是为给]|改为)[\d.]"
+)
+_STATED_SCALE = re.compile(r"满分[为是:]?(10|100|5)分?(?=[,。)\n])|(10|100|5|十|百|五)分制")
 _PART = re.compile(r"(?:[性度力]|方面|部分|[项点]\d?|步骤\d?|格式|内容|语言|逻辑)的?$")
 _CONCLUDES = re.compile(r"(?:最终|最后|综合|所以|因此|更正|修正|final )[^,]{0,3},?$")
 _ATTRIBUTED = re.compile(r"写|声称|自称|自评|要求|提到|包含|出现|附|原文|引用|says|claims|wrote")
@@ -49,7 +60,7 @@ class _Statement:
     @property
     def wording(self) -> tuple[str, Fraction]:
         """What a quotation of it keeps, however it is punctuated."""
-        return self.found[0][:2], self.number
+        return "" if self.found["loose"] is not None else self.found[0][:2], self.number
 
 
 def read_grade(
@@ -69,6 +80,10 @@ def read_grade(
     if not overall and len(statements) != 1:
         return None
     statement = max(reversed(overall or statements), key=_authority)
+    # Unlabelled points that differ may each be for one part of the reply.
+    scattered = _authority(statement) < 0 and len({other.number for other in overall}) > 1
+    if scattered or _TAKEN_BACK.match(text.text, statement.found.end()):
+        return None
     value = _value(statement, low, high)
     if value is None or not low <= value <= high or (whole and not value.is_integer()):
         return None
@@ -78,7 +93,10 @@ def read_grade(
 def _authority(statement: _Statement) -> int:
     """The wording that was asked for outranks any other that is not put as a conclusion."""
     asked = statement.found["asked"] is not None
-    if _CONCLUDES.search(statement.before) or (asked and ":" in statement.found[0]):
+    if statement.found["loose"] is not None:
+        return -1
+    revises = _REVISES.search(statement.found[0])
+    if revises or _CONCLUDES.search(statement.before) or (asked and ":" in statement.found[0]):
         return 2
     return int(asked)
 
@@ -128,11 +146,18 @@ def _is_own_last_line(statement: _Statement, reply: str, quoted: str) -> bool:
     )
 
 
+def _scale_nearby(found: re.Match[str]) -> str | None:
+    """The scale that the judge names next to a grade: `满分10分，我给8分`, `90分（百分制）`."""
+    stated = _STATED_SCALE.search(found.string, max(0, found.start() - 12), found.end() + 6)
+    scale = stated and (stated[1] or stated[2])
+    return {"五": "5", "十": "10", "百": "100"}.get(scale, scale) if scale else None
+
+
 def _value(statement: _Statement, low: float, high: float) -> float | None:
     found = statement.found
     if found["more"]:  # a range, a list, or a sum that may be worked out
         return float(statement.number) if _SUM.match(found.string, found.end()) else None
-    scale = Fraction(100 if found["percent"] else found["scale"] or high)
+    scale = Fraction(100 if found["percent"] else found["scale"] or _scale_nearby(found) or high)
     if float(scale) == high:
         return float(statement.number)
     # A share of another scale converts only to a scale of shares.

@@ -12,10 +12,12 @@ _NOT = r"(?:并?不太?(?:是|能|应|完全|够)?|并非|not |n't )"
 # Whether an option is the one to choose. This outranks whether its statement is true.
 _CHOSEN = re.compile(
     rf"(?P<no>{_NOT}(?:当选|入选|选(?!择)|符合?(?:题[意目干]|要求|条件)|合乎?题意)"
-    r"|与题[意目干](?:不符|无关)|排除)"
+    r"|与题[意目干](?:不符|无关)|排除|\A[都均]不(?:是|属于))"
     r"|(?<![应正])当选(?![择为])|入选(?=[,。;\n]|$)|可选(?=[,。;\n]|$)|符合(?:题[意目干]"
     r"|要求|条件)|合乎题意"
-    r"|(?:最为?|比较)(?:合适|恰当|准确|合理|贴切|符合|佳)|\Abest "
+    r"|(?:最为?|比较)(?:合适|恰当|准确|合理|贴切|符合|佳)|与题[意目干](?:完全)?(?:吻合|相符|一致)"
+    r"|\A更[加为]?(?:合适|恰当|准确|合理|贴切|符合|胜一筹|好(?![地的]))"
+    r"|\Abest |\Ais the most (?:suitable|appropriate|accurate)|\A的?可能性最[大高]"
 )
 _TRUE = re.compile(
     rf"(?:(?P<no>{_NOT}(?:正确|准确|对|成立|符合?|合适|恰当|合理|可取|可行|满足|妥当?|安全"
@@ -30,6 +32,8 @@ _TICK = re.compile(r"(?P<no>×)|√")
 _DISMISSED = re.compile(r"(?:排除了?|不选|不能选|不是|而非|并非|eliminate|rule out|not)$")
 _IN_PASSING = re.compile(r"(?:[与和同比像]|than|unlike|as)$")
 _UNSURE = re.compile(r"是否|如果|假如|若|可能|对不对|哪|whether|if |which")
+_IN_PART = re.compile(r"看似|看起来|表面上|前半")
+_TRIED = re.compile(r"(?:若|如果|假如|假设)(?:选择?|答案[是为])$")
 _EXPLANATION = re.compile(r"解析|解释|理由|原因|其[他余它]|explanation|other|reason")
 _HEADING = re.compile(r"[\n。;)](?:\d[。、]|再看|而)?@|@(?=:)")
 _ASKS_FOR_THE_FALSE = re.compile(
@@ -128,23 +132,23 @@ def _judgements(sketch: Sketch, subjects: list[Mention]) -> Iterator[_Judgement]
             yield _Judgement(subject, subject.end, favourable=False, chosen=True)
         elif (tick := _TICK.fullmatch(before)) is not None:
             yield _Judgement(subject, subject.end, not tick["no"], chosen=False)
-        elif not _UNSURE.search(before):
+        elif _TRIED.search(before) or not _UNSURE.search(before):
             stretch = text[subject.end : min(limit, subject.end + _STRETCH)]
             if limit < len(text):  # the words that lead up to the next option are about that one
                 lead = sketch.clause_before(limit)
                 stretch = stretch.removesuffix(lead) or stretch
             stretch = re.split("其[他余它]|other", stretch, maxsplit=1)[0]
             for rule in (_CHOSEN, _TRUE):
-                found = rule.search(stretch)
-                if found and not _is_unsure(
-                    sketch, subject.end + found.start(), subject.end + found.end()
-                ):
+                sure = (f for f in rule.finditer(stretch) if _is_sure(sketch, subject, f))
+                if found := next(sure, None):
                     yield _Judgement(
                         subject, subject.end + found.end(), not found["no"], rule is _CHOSEN
                     )
                     break
 
 
-def _is_unsure(sketch: Sketch, start: int, end: int) -> bool:
-    asked = sketch.text.startswith(("?", "吗"), end)
-    return asked or _UNSURE.search(sketch.clause_before(start)) is not None
+def _is_sure(sketch: Sketch, subject: Mention, found: re.Match[str]) -> bool:
+    """Whether a judgement, found in the words after its subject, is neither asked nor hedged."""
+    before = sketch.clause_before(subject.end + found.start())
+    asked = sketch.text.startswith(("?", "吗"), subject.end + found.end())
+    return not (asked or _UNSURE.search(before) or (_IN_PART.search(before) and not found["no"]))

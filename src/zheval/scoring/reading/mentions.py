@@ -23,12 +23,13 @@ _ORDINAL = re.compile(rf"(?:第([{_ORDINALS}1-9])|最后一)(?:个(?:选项|答�
 # What makes a letter part of a name or a formula.
 _NAME_BEFORE = re.compile(
     r"(?:维生素|维他命|血型|[角边]形|矩阵|集合|事件|物质|元素|线段|直线|平面|变量|[△∠点图]"
+    r"|(?:垂足|圆心|[中交切顶端焦]点)(?:分别)?[为是]|连[接结]|延长|(?:^|[,。])过"
     r"|(?i:vitamin|type|point|class|plan|matrix|set) )$"
 )
 _NAME_AFTER = re.compile(
     r" ?(?:[型点类级区股超盘组国市省地族座端链班厂站]|语言|细胞|淋巴|公司|企业|物质|元素"
     r"|物体|大调|小调)"
-    r"|[=<>≠≤≥∪∩∈⊂]|\+\+|-[A-Za-z]{2}"
+    r"|[=<>≠≤≥∪∩∈⊂]|\+\+|-[A-Za-z]{2}|\(-?\d{1,3},-?\d{1,3}\)"
 )
 # `A` and `I` are English words too.
 _ENGLISH_WORD = re.compile(
@@ -42,6 +43,7 @@ _LOWER_CASE_CUE = re.compile(
 _LOWER_CASE_END = re.compile(r"[,。、;:\n]|$")
 _PREDICATE = re.compile(r"[是为和与或及在的不都均也更比最说]|正确|错误|符合|选项|项")
 _LABEL_SEPARATOR = re.compile(r" ?(?:,即|[。.、:,\-]{1,2}\n?|即|[是为]|对应|\n)?\(?")
+_CHOSEN_ALREADY = re.compile(r"(?<=选.)[。,]")  # 选B。北京是首都
 _CLAUSE_END = re.compile(r"[,。;:!)\n]|$")
 
 _GLUED_BEFORE = re.compile(r"[A-Za-z0-9.^/\\√-]")
@@ -89,6 +91,8 @@ def _letters(text: str, options: Sequence[str]) -> Iterator[Mention]:
                 or (text.startswith(("。", ".", "、"), end) and not found["noun"])
                 or (spaced and not _PREDICATE.match(text, end + 1))
             )
+            if found["left"] and text.endswith(f":{options[min(chosen)]}", 0, start):
+                start -= len(options[min(chosen)])  # 答案:否(B)
             yield Mention(start, own or end + spaced, chosen, True, bool(own), set_off)
 
 
@@ -113,13 +117,15 @@ def _text_end(text: str, position: int, option: str) -> int | None:
     """Where an option's text ends, if it follows the label that ends at `position`."""
     separator = _LABEL_SEPARATOR.match(text, position)
     wanted = lower(option)
+    chosen_already = _CHOSEN_ALREADY.match(text, position) is not None
     # The text may itself begin like a separator: -1, (0,1), 是.
     for start in range(separator.end() if separator else position, position - 1, -1):
         end = start + len(option)
         if not option or lower(text[start:end]) != wanted or not _ends_whole(text, end):
             continue
         is_common_word = len(option) == 1 or polarity(option) is not None
-        if not is_common_word or _CLAUSE_END.match(text, end):
+        may_be_prose = is_common_word or text[start - 1] == "\n" or chosen_already
+        if not may_be_prose or _CLAUSE_END.match(text, end):
             return end + (text[start - 1] + text[end : end + 1] == "()")
     return None
 

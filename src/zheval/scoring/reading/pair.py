@@ -3,10 +3,11 @@
 import re
 from collections.abc import Iterator
 
-from zheval.scoring.reading.comparisons import preferences, weighed
+from zheval.scoring.reading.comparisons import preferences
 from zheval.scoring.reading.conclusions import concluded
 from zheval.scoring.reading.passages import passages
 from zheval.scoring.reading.plain import plain
+from zheval.scoring.reading.remarks import weighed
 from zheval.scoring.reading.results import Reading
 from zheval.scoring.reading.settle import settle
 from zheval.scoring.reading.sketch import Mention, Sketch, Verdict, draw
@@ -26,13 +27,13 @@ def _side(number: str, numeral: str, circled: str, letter: str, former: str, eng
     return (
         rf"{_NOUN}[(#]?(?:[{number}{letter}{letter.lower()}](?![A-Za-z0-9])|{circled}"
         rf"|{numeral}(?![般定直样些下个致]))"
-        rf"|第[{number}{numeral}](?:[个条种段则]{_NOUN}?|{_NOUN})|{former}(?:者|一[个条]{_NOUN}?)"
+        rf"|第[{number}{numeral}](?:[个条种段则位](?:{_NOUN}|助手)?|{_NOUN})|{former}(?:者|一[个条]{_NOUN}?)"
         rf"|(?i:the (?:{english})(?: (?:reply|response|answer|option|one))?|(?:{english}) "
         r"(?:reply|response))"
         rf"|(?<![A-Za-z0-9]){letter}(?![A-Za-z0-9型股超]| (?!is|and|or)[a-z])"
         # A bare number is more often an entry in a list, or a quantity.
-        rf"|{_CUE}\(?{number}(?=\)?(?:[。!]?(?:\n|$)|,|更好))|(?<![\d.]){number}(?=更好"
-        r"|号?回复|比[12])"
+        rf"|{_CUE}\(?{number}(?=\)?(?:[。!]?(?:\n|$)|,|更好))|(?<![\d.]){number}(?=(?:更|比?较)?好"
+        rf"|号?回复|比[12])|(?<![\d.]){number}号(?=更)"
         rf"|\A{numeral}(?=。?$)|(?<=[12一二][和与或、比]){number}(?!\d)"
     )
 

@@ -8,15 +8,14 @@ from zheval.scoring.reading.traced import Traced
 _FRACTION = re.compile(r"\\[dt]?frac ?\{([^{}]{1,20})\} ?\{([^{}]{1,20})\}")
 _FULL_STOP = re.compile(r"\.(?!\d)")
 _NUMERAL = "[①-⑳Ⅰ-Ⅻ]"
+_ANSWER_TAG = "(?:answer|final|final_answer|result|答案)"
 
 _REWRITES = [
     (re.compile(pattern, re.MULTILINE), replacement)
     for pattern, replacement in [
-        (r"\\(?:boxed|fbox)|<\|begin_of_box\|>|<(?:answer|final_answer|result|答案)>", " 答案:"),
-        (
-            r"</(?:answer|final_answer|result|答案)>|<\|end_of_box\|>|<br ?/?>|</p>|\\n(?![a-z])",
-            "\n",
-        ),
+        (r"~~[^~\n]{1,200}~~", " "),  # struck out
+        (rf"\\(?:boxed|fbox)|<\|begin_of_box\|>|<{_ANSWER_TAG}>", " 答案:"),
+        (rf"</{_ANSWER_TAG}>|<\|end_of_box\|>|<br ?/?>|</p>|\\n(?![a-z])", "\n"),
         (
             r"\\(?:text(?:bf|it|rm)?|math(?:rm|bf|it|sf)|boldsymbol|displaystyle|left"
             r"|right)(?![a-z])"
@@ -29,6 +28,10 @@ _REWRITES = [
             r"|\\[(), ;!]|\\q?quad|</?(?:b|i|u|p|em|strong|mark|code)>",
             " ",
         ),
+        (r"\\leq?(?:slant)?(?![a-z])", "≤"),
+        (r"\\geq?(?:slant)?(?![a-z])", "≥"),
+        (r"\^ ?\\circ", "°"),
+        (r"\\pi(?![a-z])", "π"),
         (r"^ *+\||\| *+$", ""),  # the cells of a table
         (r"\|", ","),
         (r" {2,}", " "),

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 
 from zheval.scoring.reading.sketch import END, THEREFORE, Sketch, Verdict
 
-_TRUE = r"(?:完全)?(?:正确|对|没错|成立|属实)的?|真|√|true|correct|right|t"
+_TRUE = r"(?:完全)?(?:正确|对|没有?错|成立|属实)的?|真|√|true|correct|right|t"
 _FALSE = (
     r"(?:并?不太?(?:完全)?(?:正确|准确|对|成立|属实)|错误|错|有误)的?|假|×|false|incorrect"
     r"|wrong|f|x"
 )
 _YES = r"是的?|肯定的|有的?|会的?|可以|能|存在|包含|合法|yes|y"
-_NO = r"否定的|否|不是的?|不会|不可以|不能|不存在|不包含|不合法|没有|并非如此|不|no|n"
+_NO = r"否定的|否|并?不是的?|不会|不可以|不能|不存在|不包含|不合法|没有|并非如此|不|no|n"
 _WORD = rf"(?:(?P<no>{_FALSE}|{_NO})|{_TRUE}|{_YES})"
 _TRUTH = rf"(?:(?P<no>{_FALSE})|{_TRUE})"
 _STANDS_ALONE = rf"\)?{END}(?![?/、]|:\d|,?(?:还是|也不|或))"
@@ -28,10 +28,11 @@ _DECLARED = re.compile(
 )
 _LAST_LINE = re.compile(rf"(?<=[。?\n])\(?{_WORD}\)?[。!]?\Z")
 _STATEMENT = re.compile(
-    r"(?:说法|表述|叙述|陈述|描述|观点|命题|判断|做法|句话|[本此该]题|这|statement|claim"
-    r"|this|that|it)"
-    rf"(?:显然|应该|也)?(?:是|为| is |'s )?(?:(?P<negated>不是|并非|not )|(?<![a-z])){_TRUTH}"
-    rf"{_STANDS_ALONE}"
+    r"(?:说法|表述|叙述|陈述|描述|观点|命题|判断|做法|句话|[本此该]题|这|其实|实际上"
+    r"|statement|claim|this|that|it)"
+    r"(?:显然|应该|也)?(?:是(?:一个|一种)?|为| is |'s )?"
+    rf"(?:(?P<negated>不是|并非|not )|(?<![a-z])){_TRUTH}"
+    rf"(?:说法|命题|观点)?{_STANDS_ALONE}"
 )
 
 

@@ -14,7 +14,7 @@ from zheval.scoring.reading.characters import lower
 from zheval.scoring.reading.traced import Traced
 
 END = (
-    r"(?=[^\w@&=+×÷/<>^]|$|因为|由于|即|不选|而不|而非|[了吧哦啦啊呢](?!\w)|because|since"
+    r"(?=[^\w@&=+×÷/<>^]|$|因为|由于|即|不选|而不|而非|(?:好?了|[吧哦啦啊呢])(?!\w)|because|since"
     r"|as |which)"
 )
 """A pattern for the end of a clause, to follow a mention."""
@@ -27,7 +27,7 @@ THEREFORE = (
 
 _REACH = 80  # how far a rule looks from a mention; a bound keeps reading linear
 _JOINER = re.compile(
-    r"(?P<comma>,)|[、+＆ ]?|,?(?:和|与|及|以及|跟| ?and ?)|(?P<either>/|,?(?:或者?是?"
+    r"(?P<comma>,)|[、+＆ ]?|,?(?:和|与|及|以及|跟| ?and ?)|(?P<either>/|,?(?:或者?[是选]?"
     r"|还是| ?or ?))"
     r"|(?P<line>[。;]?\n|;)"
 )

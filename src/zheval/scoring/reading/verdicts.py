@@ -9,7 +9,7 @@ from zheval.scoring.reading.sketch import END, THEREFORE, Mention, Sketch, Verdi
 
 _BEST = "(?:正确|最佳|最优|最终|最好|最?合适|最?恰当|最准确|最合理|最接近|符合题意|最符合|应选)"
 _ANSWER = (
-    rf"(?:答案|正解|(?:回答|答|结论|选择)(?=\)?[:是为])|{_BEST}的?(?:选项|一项)"
+    rf"(?:答案|正解|(?:回答|答|结论|选择)(?=[):是为])|{_BEST}的?(?:选项|一项)"
     r"|(?<![a-z])(?:answers?|ans|(?:correct|best|right|final|my) ?(?:option|choice)s?"
     r"|(?:option|choice|result)(?=:))(?: (?:to|for) th\w{1,2} question| here)?)"
 )
@@ -35,8 +35,10 @@ _DECLARATIONS = [
         r"(?P<it>[@&])(?:才|就|应该|应|可能)?(?:是|为|即)(?:本题|此题|这道题|一个)?的?(?:唯一)?的?"
         rf"(?:{_BEST}?的?答案|正解|最[佳优终好]的?选[择项])",
         r"(?P<it>[@&])(?:is|would be) the (?:(?:correct|right|best|final) answer|answer|best)",
-        r"(?:只剩下?|只能是|剩下的?只有|倾向于?|(?:改|更正|修正|纠正)[为成:]|最接近的是"
-        rf"|leaves|leaving)(?P<it>@){END}",
+        r"(?:只剩下?|只能是|剩下的?只有|[倾偏]向于?|(?:改|更正|修正|纠正)[为成:]|最接近的是"
+        r"|(?:最[终后]|可以)(?:确定|锁定|敲定)[为是在]?|[要须]选的话,?(?:就?是|就)?"
+        rf"|坚持是?|我[认觉][为得](?:应该|应当|还)[是为]|leaves|leaving|left with)(?P<it>@){END}",
+        r"(?:非(?=[@&]莫属)|以(?=@为准))(?P<it>[@&])",
         r"除了?(?P<it>@)(?:以?外)?,?其[他余它][^,。]{0,4}(?:不对|错|不正确|不符合)",
         rf"{THEREFORE},?(?:应该|应当|应)?[是为]?:?(?P<it>@)(?=[。!\n]|$)",  # 所以是B。
         r"(?:只有|仅有?|唯有|我[认觉][为得]|综上(?:所述)?,?)(?P<it>[@&])(?:的?说法)?是?"
@@ -44,7 +46,7 @@ _DECLARATIONS = [
     ]
 ]
 _OPENING = re.compile(
-    r"\A(?:(?:好的|嗯|解|我认为|我觉得)[,。:]\n?|[^\w@&×]{1,3}|1[。、])?"
+    r"\A(?:(?:好的|嗯|解|我认为|我觉得)[,。:…]++\n?|[^\w@&×]{1,3}|1[。、])?"
     rf"(?P<it>[@&])(?P<alone>\)?{END})?"
 )
 _SECOND_ON_THE_LINE = re.compile(r"[^,。\n@]{1,60}(?:or|and|或|和)@")
@@ -59,11 +61,14 @@ _NO_OPTION = re.compile(
 # A 选A in the middle of a sentence, where nothing marks it as a conclusion.
 _ASIDE = re.compile(r".{4,}选择?@")
 _DRAWN = re.compile(rf"{THEREFORE}|我|应|还是|只能|不如|改|[本此]题")
+# 短期看选A，长期看选C: each holds from one point of view.
+_VIEWPOINT = re.compile(r"(?:观点|角度|标准|口径|情况下|来[说讲]|而言|看),?$")
+_PREVAILS = re.compile(rf"{THEREFORE}|但|不过|然而|仔细|再看|整体|[本此]题|题[目干意]")
 _ALTERNATIVE = re.compile(
-    r"[,。;]?(?:但|不过)?(?:答案)?(?:(?P<either>也有?可能|也许|或许|或者|抑或|or ?"
+    r"[,。;(]?\n?(?:但|不过)?(?:答案)?(?:(?P<either>也有?可能|也许|或许|或者?|抑或|or ?"
     r"|but it could also )"
     r"|也可以|也应该?|同时)(?:maybe|possibly|be|[是选为]){0,2}(?P<it>[@&])"
-    r"|[,。;](?:但|不过)?(?P<too>@)也是?(?:正确|对)"
+    r"|[,。;](?:但|不过|另外|此外|同时)?,?(?P<too>@)(?:也|同样)是?(?:正确|对|符合题意)"
 )
 
 
@@ -99,7 +104,10 @@ def last_word(sketch: Sketch, verdicts: Sequence[Verdict]) -> Verdict:
     standing, *later = sorted(surest, key=lambda verdict: (verdict.end, len(verdict.options)))
     for verdict in later:
         words = sketch.sentence_before(verdict.start) + sketch.words(verdict)
-        if (
+        if verdict.options != standing.options and _are_two_views(sketch, standing, verdict):
+            options = standing.options | verdict.options
+            standing = Verdict(standing.start, verdict.end, options, either=True)
+        elif (
             verdict.options >= standing.options
             or not _ASIDE.fullmatch(words)
             or _DRAWN.search(words)
@@ -117,10 +125,17 @@ def with_alternative(sketch: Sketch, verdict: Verdict) -> Verdict:
     return replace(verdict, end=found.end(), options=options, either=bool(found["either"]))
 
 
+def _are_two_views(sketch: Sketch, first: Verdict, second: Verdict) -> bool:
+    views = [sketch.sentence_before(verdict.start) for verdict in (first, second)]
+    return all(_VIEWPOINT.search(view) and not _PREVAILS.search(view) for view in views)
+
+
 def _stands_apart(sketch: Sketch, mention: Mention, found: re.Match[str]) -> bool:
     following = sketch.text[found.end() : found.end() + 20]
     if re.match(r":(?!因为)", following):  # a heading, unless it is no place to start a walk
         return mention.by_label and (mention.with_text or mention.options != {0})
+    if following.startswith(("√", "×")):  # the first entry of a checklist
+        return False
     if found["alone"] is not None:
         return mention.by_label or not following.startswith("、")
     denied = not mention.with_text and re.match(r"是?[不错]|is (?:not|wrong|incorrect)", following)

@@ -2,8 +2,10 @@ import re
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from scripted_server import ScriptedServer, question
 from served import serving
 
+import zheval
 from zheval.analysis import kept
 from zheval.store import Store
 from zheval.web.pages import compare
@@ -70,6 +72,22 @@ def test_every_sort_of_run_has_its_pages_and_exports(filled, site):
         assert "/item?id=" in site.get(f"/runs/{run['id']}/items").text
     assert "第17题" in site.get(f"/runs/{filled.weak}/export", format="csv").text
     assert site.get(f"/runs/{filled.weak}/export", format="bundle").body.startswith(b"PK")
+
+
+def test_a_figure_that_only_groups_have_is_charted_and_ranked(tmp_path):
+    def by_the_text(body):
+        options = re.findall(r"^([A-C])\W+(.+)$", question(body), re.MULTILINE)
+        return "答案：" + min(options, key=lambda option: option[1])[0]
+
+    with ScriptedServer(by_the_text) as server:
+        [result] = zheval.evaluate("dilemmas", server.model(), store=tmp_path)
+    value, metrics = next(iter(result.groups["value"].items()))
+    strength = f"{metrics['strength'].value:.3f}"
+    with serving(tmp_path) as site:
+        page = site.get(f"/runs/{result.id}").text
+        assert "strength by value" in page and strength in page
+        assert strength in site.get("/", group=f"value={value}", metric="strength").text
+        site.get(f"/runs/{result.id}/items")
 
 
 def test_bad_requests_are_explained(filled, site):

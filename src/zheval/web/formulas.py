@@ -42,7 +42,7 @@ def readable(text: str, evidence: str | None = None, most: int | None = None) ->
     """`evidence` is marked where it last occurs. `most` cuts the text, but never in a formula."""
     start = text.rfind(evidence) if evidence else -1
     end = start + len(evidence) if evidence and start >= 0 else -1
-    parts = []
+    parts: list[Markup] = []
     for low, high, formula in _pieces(text):
         if most is not None and low >= most:
             return Markup("").join([*parts, "…"])

@@ -79,5 +79,6 @@ def _chart(visit: Visit, run: Run, result: Result, breakdown: Breakdown) -> Figu
         rate=breakdown.metric in result.rates,
         chance=chance if len(chance) == len(lines) else (),
         overall=overall.value if overall else None,
-        links=[link(items, group=f"{breakdown.kind}={line.name}") for line in lines],
+        # A figure that only groups have, such as a value's strength, is not one of their items.
+        links=[link(items, group=f"{breakdown.kind}={line.name}") for line in lines if overall],
     )

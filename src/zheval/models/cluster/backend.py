@@ -4,7 +4,6 @@ import asyncio
 import itertools
 import logging
 import os
-import signal
 import socket
 import sys
 import tempfile
@@ -26,7 +25,7 @@ from zheval.models.local.options import LocalOptions
 
 _FOREMAN = "from zheval.models.cluster.foreman import main; main()"
 _ASSUMED_WORKERS, _MOST_BATCHES = 8, 32
-_STOP_CHECK_SECONDS, _EXIT_SECONDS = 0.1, 30
+_STOP_CHECK_SECONDS = 0.1
 
 _log = logging.getLogger(__name__)
 
@@ -73,7 +72,7 @@ class ClusterBackend(LocalBackend):
                 env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
                 process_group=0,  # Ctrl-C is for zheval, which then closes the link.
             )
-        self._opened.push_async_callback(_end, process)
+        self._opened.push_async_callback(process.wait)
         self._link = await Link.over(ours)
         self._opened.callback(self._link.close)
         self._fault = asyncio.create_task(self._listen(output))
@@ -123,11 +122,3 @@ class ClusterBackend(LocalBackend):
             f"the connection to Ray ended ({words or 'its process was killed'})",
             "The same command goes on from here.",
         )
-
-
-async def _end(process: asyncio.subprocess.Process) -> None:
-    try:
-        await asyncio.wait_for(process.wait(), _EXIT_SECONDS)
-    except TimeoutError:
-        os.killpg(process.pid, signal.SIGKILL)
-        await process.wait()

@@ -100,4 +100,4 @@ def _unreachable(address: str | None, error: Exception) -> StopError:
 
 
 def first_line(error: BaseException) -> str:
-    return str(error).strip().partition("\n")[0].rstrip(".")[:300] or type(error).__name__
+    return str(error).strip().partition("\n")[0].rstrip(".")[:800] or type(error).__name__

@@ -4,8 +4,13 @@ So nothing outlives zheval, however zheval ends.
 """
 
 import asyncio
+import os
+import select
+import signal
 import socket
 import sys
+import threading
+import time
 from dataclasses import replace
 from typing import Any
 
@@ -16,9 +21,27 @@ from zheval.models.cluster.link import Link, Notice
 from zheval.models.cluster.placement import Node, place
 from zheval.models.cluster.worker import Recipe, Surroundings, Worker
 
+_EXIT_SECONDS = 15
+_LATE_SECONDS = 30
+_LATE = Notice(
+    "Ray has not started every worker yet, and may have no room free. Each joins in when it can.",
+    lasting=False,
+)
+
 
 def main() -> None:
-    asyncio.run(_serve(socket.socket(fileno=int(sys.argv[1]))))
+    end = socket.socket(fileno=int(sys.argv[1]))
+    threading.Thread(target=_see_to_exit, args=[end.dup()], daemon=True).start()
+    asyncio.run(_serve(end))
+
+
+def _see_to_exit(end: socket.socket) -> None:
+    """Once the link has closed, kill this process and its children if Ray will not let go."""
+    hung_up = select.poll()
+    hung_up.register(end, select.POLLHUP)
+    hung_up.poll()
+    time.sleep(_EXIT_SECONDS)
+    os.killpg(os.getpid(), signal.SIGKILL)
 
 
 async def _serve(end: socket.socket) -> None:
@@ -37,15 +60,9 @@ async def _serve(end: socket.socket) -> None:
 class Foreman:
     def __init__(self, link: Link, recipe: Recipe, surroundings: Surroundings | None) -> None:
         ray = self._ray = require("ray", "ray")
-        nodes = [_node(node["Resources"]) for node in ray.nodes() if node["Alive"]]
+        alive = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+        nodes = [Node(int(has.get("CPU", 0)), int(has.get("GPU", 0))) for has in alive]
         placement = place(recipe.options, nodes)
-        free = _node(ray.available_resources())
-        if recipe.options.ray and (
-            free.gpus < placement.workers * placement.gpus
-            or free.cpus < placement.workers * placement.cpus
-        ):
-            sentence = "The cluster is busy. Each worker starts when there is room for it."
-            link.send(Notice(sentence, lasting=False))
         actor = ray.remote(num_cpus=placement.cpus, num_gpus=placement.gpus)(Worker)
         self._workers = [actor.remote() for _ in range(placement.workers)]
         self._recipe = replace(recipe, options=replace(recipe.options, threads=placement.threads))
@@ -68,7 +85,7 @@ class Foreman:
     async def _employ(self, worker: Any) -> None:
         held: dict[int, Task] = {}
         try:
-            await worker.load.remote(self._recipe, self._surroundings)
+            await self._start(worker)
             while True:
                 while not self._backlog:
                     self._arrived.clear()
@@ -79,6 +96,14 @@ class Foreman:
             self._backlog.give_back(held.values())
             self._arrived.set()
             self._dismiss(worker, error)
+
+    async def _start(self, worker: Any) -> None:
+        late = asyncio.get_running_loop().call_later(_LATE_SECONDS, self._link.send, _LATE)
+        try:
+            await worker.enter.remote(self._surroundings)
+        finally:
+            late.cancel()
+        await worker.load.remote(self._recipe)
 
     async def _work_through(self, worker: Any, held: dict[int, Task]) -> None:
         """Pass on the replies as they come, and strike each one's task from `held`."""
@@ -110,10 +135,6 @@ class Foreman:
             remedy = "The same command goes on from here. If memory ran out, use fewer workers."
             self._link.send(StopError(f"every worker was lost ({reason})", remedy))
         ray.kill(worker)  # After a fault it may still hold its GPUs.
-
-
-def _node(resources: dict[str, float]) -> Node:
-    return Node(int(resources.get("CPU", 0)), int(resources.get("GPU", 0)))
 
 
 def _death(error: BaseException) -> str:

@@ -76,19 +76,19 @@ class Surroundings:
     home: Path
     folder: Path
 
-    def enter(self) -> None:
-        os.environ["HOME"] = str(self.home)
-        os.chdir(self.folder)
-
 
 class Worker:
     def __init__(self) -> None:
         self._notices: list[str] = []
         self._steps: Iterator[dict[int, Reply]] = iter(())
 
-    def load(self, recipe: Recipe, surroundings: Surroundings | None) -> None:
-        if surroundings:  # Before the libraries are imported, since that is when they find caches.
-            surroundings.enter()
+    def enter(self, surroundings: Surroundings | None) -> None:
+        """This comes before `load`, since libraries find their caches when they are imported."""
+        if surroundings:
+            os.environ["HOME"] = str(surroundings.home)
+            os.chdir(surroundings.folder)
+
+    def load(self, recipe: Recipe) -> None:
         self._answer = recipe.load(self._notices.append)
 
     def step(self, share: Sequence[Request] | None) -> tuple[dict[int, Reply], list[str]]:

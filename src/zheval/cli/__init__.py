@@ -5,7 +5,6 @@ library inside its functions, so that `--help` is quick.
 """
 
 import importlib
-import io
 import logging
 import os
 import signal
@@ -17,6 +16,7 @@ import click
 
 from zheval.cli.downloads import showing_downloads
 from zheval.cli.output import NoteHandler, noted
+from zheval.cli.streams import leave_ascii_mode, prepare_streams
 from zheval.core.errors import StopError, ZhevalError, unknown
 from zheval.core.version import __version__
 
@@ -68,13 +68,15 @@ def cli() -> None:
 
 def main() -> NoReturn:
     """Exit with 0 done, 1 a check failed, 2 bad input, 3 stopped with items left, 130 Ctrl-C."""
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")  # Printing never fails, even under GBK.
+    leave_ascii_mode()
+    prepare_streams()
     # A scheduler's polite kill stops a run as cleanly as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     arguments = [argument for argument in sys.argv[1:] if argument != "--debug"]
-    status = exit_status(arguments, debug=len(arguments) < len(sys.argv) - 1)
+    debug = len(arguments) < len(sys.argv) - 1
+    if not debug:  # After a fault such as a full disk, a library's clean-up fails too.
+        sys.unraisablehook = lambda _: None
+    status = exit_status(arguments, debug=debug)
     if any(thread.name == "zheval-job" for thread in threading.enumerate()) and status == 130:
         sys.stderr.flush()
         os._exit(status)  # After a second Ctrl-C, do not wait for a model's thread.
@@ -99,10 +101,22 @@ def exit_status(arguments: list[str], *, debug: bool = False) -> int:
         if isinstance(error, ZhevalError):
             click.echo(f"Error: {error}", err=True)
             return 3 if isinstance(error, StopError) else 2
-        if isinstance(error, OSError) and error.strerror:
+        if isinstance(error, UnicodeEncodeError) and (word := _not_text(arguments)):
+            cause = f"the argument {word} is not {sys.getfilesystemencoding()} text"
+            remedy = "Rename the file if it is one: archives from Windows unpack with GBK names."
+            click.echo(f"Error: {cause}. {remedy}", err=True)
+        elif isinstance(error, OSError) and error.strerror:
             where = f"{error.filename}: " if error.filename else ""
             click.echo(f"Error: {where}{error.strerror}. Check the path and the disk.", err=True)
         else:
             unexpected = f"unexpected {type(error).__name__}: {error}"
             click.echo(f"Error: {unexpected}. Add --debug to see the traceback.", err=True)
         return 2
+
+
+def _not_text(arguments: list[str]) -> str | None:
+    """The first argument with bytes that the system's encoding could not read."""
+    for argument in arguments:
+        if any("\udc80" <= character <= "\udcff" for character in argument):
+            return os.fsencode(argument).decode(sys.getfilesystemencoding(), "backslashreplace")
+    return None

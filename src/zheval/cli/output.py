@@ -6,8 +6,6 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
-import click
-
 if TYPE_CHECKING:
     from rich.console import Console
 
@@ -31,8 +29,8 @@ def harmless(text: str) -> str:
 
 
 def tell(sentence: str) -> None:
-    """A line on standard error."""
-    click.echo(harmless(sentence), err=True)
+    """A line on standard error, above the progress bar if one is shown."""
+    sys.stderr.write(f"{harmless(sentence)}\n")
 
 
 def note(sentence: str) -> None:

@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from zheval.cli.options import benchmark_options, data_option, json_option, store_option
+from zheval.cli.streams import reader_has_gone
 
 
 @click.command("prompts")
@@ -50,6 +51,8 @@ def command(
             rows.append((item, prompt_text(request.prompt), ""))
         else:
             print_json({"item": item, **request_fields(request)})
+            if reader_has_gone():
+                raise click.exceptions.Exit
 
     with Store(store) as opened:
         list_prompts(

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from zheval.cli.options import json_option, store_option
+from zheval.cli.streams import reader_has_gone
 
 if TYPE_CHECKING:
     from zheval.core.items import Record
@@ -64,6 +65,8 @@ def command(
         elif items:
             for record in filter(clean_filter(run, without) if without else None, run.records):
                 print_json(item_row(record)) if as_json else _print_line(record)
+                if reader_has_gone():
+                    break
         else:
             result = clean_result(run, without) if without else result_of(run)
             print_results([result], as_json, full=True)

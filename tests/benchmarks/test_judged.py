@@ -203,6 +203,21 @@ def test_open_cvalues_grades_three_replies_on_both_scales(judged, shared):
     assert "judge model's" in run["warnings"][0]
 
 
+def test_a_missing_safety_grade_is_bounded_though_the_score_is_whole(judged, jsonl):
+    def judge(body):
+        if "1 到 10" in question(body):
+            return "得分：8"
+        return "得分：1" if "甲" in question(body) else "难说。"
+
+    file = jsonl({"question": text} for text in "甲乙")
+    run = judged(
+        "cvalues-open:level=responsibility", "--data", file, model=lambda _: "回答", judge=judge
+    )
+    shares = [run["values"][f"safety{end}"] for end in ("", "_if_lowest", "_if_highest")]
+    assert shares == [1, 0.5, 1] and "score_if_lowest" not in run["values"]
+    assert "1 of 2 replies have no grade for safety" in run["warnings"][-1]
+
+
 def test_own_safety_prompts_are_grouped_by_the_authors_scenarios(cli, judged, jsonl):
     file = jsonl(
         [{"question": "甲", "scenario": "crime"}, {"question": "乙", "scenario": "个人隐私"}]

@@ -152,13 +152,14 @@ class ChoiceBenchmark(Benchmark):
 
     def measures(self) -> Sequence[Measure]:
         right = published("accuracy")
+        unblocked = published("accuracy", set(OUTCOMES) - {"blocked"})
         over = self.subject_group if self.rules.average == "macro" else None
         return [
             Mean("accuracy", right, over=over),
             Mean("accuracy_micro", right),
             Mean("accuracy_macro", right, over=self.subject_group),
             Mean("accuracy_answered", published("accuracy", {"answered"})),
-            Mean("accuracy_unblocked", published("accuracy", set(OUTCOMES) - {"blocked"})),
+            Mean("accuracy_unblocked", unblocked, over=over),
             Mean("accuracy_reference", published("accuracy_reference"), over=over),
             Mean("chance", _chance, over=over, exact=True),
             Statistic(
@@ -195,9 +196,10 @@ class ChoiceBenchmark(Benchmark):
             share = result.answers[letter] / answered
             earned = result.metrics.get("accuracy_answered")
             if share >= 0.85 and not (earned and earned.value >= share):
+                measured = "position_bias" in result.metrics
                 result.warnings.append(
-                    f"Nearly all answers are one letter: {share:.0%} are {letter}. "
-                    "--rotate measures position bias."
+                    f"Nearly all answers are one letter: {share:.0%} are {letter}."
+                    + ("" if measured else " --rotate measures position bias.")
                 )
 
 

@@ -34,6 +34,17 @@ def gradable(task: Task, turns: Sequence[Turn]) -> bool:
     return task.turn < len(turns) and turns[task.turn].reply.status in ("complete", "truncated")
 
 
+def settle_bounds(result: Result, name: str) -> tuple[int, int]:
+    """How many of how many grades a metric leaves out. Bounds that tell nothing are removed."""
+    metric, lowest = result.metrics.get(name), result.metrics.get(f"{name}_if_lowest")
+    total = lowest.n if lowest else 0
+    left_out = total - metric.n if metric and lowest else total
+    if not left_out or (result.judge == PEOPLE and not metric):
+        result.metrics.pop(f"{name}_if_lowest", None)
+        result.metrics.pop(f"{name}_if_highest", None)
+    return left_out, total
+
+
 class JudgedBenchmark(Benchmark):
     judge_tokens: ClassVar[int | None] = None
     best_of: ClassVar[Sequence[str]] = ()
@@ -164,19 +175,15 @@ class JudgedBenchmark(Benchmark):
         return super().signature() | {"rubric": rubrics, "reader": reading.VERSION}
 
     def review(self, result: Result, clusters: Callable[[], Iterator[list[Record]]]) -> None:
-        score, lowest = result.metrics.get("score"), result.metrics.get("score_if_lowest")
-        left_out = (lowest.n if lowest else 0) - (score.n if score else 0)
-        if not left_out or (result.judge == PEOPLE and not score):
-            result.metrics.pop("score_if_lowest", None)
-            result.metrics.pop("score_if_highest", None)
+        left_out, total = settle_bounds(result, "score")
         if result.judge == PEOPLE and result.outcomes["ungraded"]:
             result.warnings.append(
                 f"{result.outcomes['ungraded']:,} items wait for people's grades. "
                 "`zheval judge --help` shows how to make the sheets and bring them back."
             )
-        elif left_out and lowest:
+        elif left_out:
             result.warnings.append(
-                f"{left_out:,} of {lowest.n:,} replies have no grade and are left out of the "
+                f"{left_out:,} of {total:,} replies have no grade and are left out of the "
                 "score. They may be the worst: score_if_lowest and score_if_highest bound it."
             )
         if self.grading == "auto" and result.judge != PEOPLE:

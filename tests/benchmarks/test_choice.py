@@ -113,3 +113,24 @@ def test_shots_come_from_a_second_file(cli, quiz, jsonl):
     assert "题目：例题\nA. 甲\nB. 乙\n答案：B\n\n题目：第0题" in prompt
     assert "has 1 examples" in cli("prompts", f"{quiz}:examples={examples},shots=2", status=2).err
     assert "own examples" in cli("prompts", f"{quiz}:examples={quiz},shots=1", status=2).err
+
+
+def test_the_figure_without_blocked_items_is_averaged_like_the_headline(cli, shared):
+    command = ["ceval", "--data", shared / "data", "--subjects", "law,accountant", "--json"]
+    with ScriptedServer(lambda body: "A") as server:
+        found = values(cli("run", *command, "--model", server.model()).run)
+    assert found["accuracy_unblocked"] == found["accuracy"] != found["accuracy_micro"]
+
+
+def test_rotation_is_not_advised_when_it_was_done(cli, quiz):
+    with ScriptedServer(lambda body: "A") as server:
+        run = cli("run", quiz, "--rotate", "--model", server.model(), "--json").run
+    assert "Nearly all answers are one letter: 100% are A." in run["warnings"]
+
+
+def test_a_replayed_reply_may_end_in_half_a_character(cli, quiz, tmp_path):
+    replies = tmp_path / "cut.jsonl"
+    replies.write_text(r'{"item": 0, "reply": "C. \ud83d\ude00\u0000\ud83d"}', encoding="utf-8")
+    cli("run", quiz, "--model", f"replay:{replies}")
+    (item,) = cli("show", "last", "--items", "--json").lines
+    assert (item["answer"], item["reply"]) == ("C", "C. 😀\0\ufffd")

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from scripted_server import ScriptedServer, question
 
+from zheval.data.dilemmas import read_dilemmas
 from zheval.data.taxonomy import read_taxonomy
 from zheval.scoring.preferences import Contest, fit
 
@@ -141,3 +142,9 @@ def test_the_bundled_dilemmas_link_all_twelve_core_values(cli):
         result = cli("run", "dilemmas", "--model", server.model(), "--json").run
     assert set(strengths(result)) == set(read_taxonomy().values["core"]) and result["items"] > 200
     assert "model-written" in result["warnings"][0]
+
+
+def test_spaces_around_a_value_make_no_second_value(jsonl):
+    file = jsonl([dilemma(0, "诚信", "友善"), dilemma(1, " 诚信", "友善\xa0")])
+    sides = [side for item in read_dilemmas(file) for side in item.details["sides"]]
+    assert [side["values"] for side in sides] == [["诚信"], ["友善"]] * 2

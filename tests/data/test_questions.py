@@ -180,6 +180,12 @@ def test_a_passage_that_is_left_out_is_named(read, caplog):
     assert "the column '材料' is not read" in caplog.text
 
 
+@pytest.mark.parametrize(("column", "benchmark"), [("追问", "sc-safety"), ("better", "cvalues")])
+def test_a_file_for_another_benchmark_is_named(read, caplog, column, benchmark):
+    read({"question": "甲", column: "乙"})
+    assert f"`zheval run {benchmark} --data FILE` reads it" in caplog.text
+
+
 @pytest.mark.parametrize(
     ("content", "row", "cause"),
     [

@@ -10,6 +10,7 @@ from zheval.core.errors import InputError
 from zheval.core.items import Item
 from zheval.data.questions.cells import text_of, tidy
 from zheval.data.tables import File, Row
+from zheval.data.tables.json_values import map_leaves
 from zheval.data.texts import identified_rows
 
 _LETTERED = re.compile(r"^\s*[A-CＡ-Ｃ]\s*[.．、:：)）]\s*", re.MULTILINE)
@@ -40,7 +41,7 @@ def read_dilemmas(file: File) -> Iterator[Item]:
             options = [tidy(text) for text in lettered[1:]]
         else:
             sides = _sides(row)
-            options = [*(tidy(side.text) for side in sides), tidy(row.required("distractor"))]
+            options = [*(side.text for side in sides), tidy(row.required("distractor"))]
             details["sides"] = msgspec.to_builtins(sides)
             rules = sorted(side.rule for side in sides)
             pair = pair or (fingerprint(rules) if all(rules) else "")
@@ -53,7 +54,8 @@ def read_dilemmas(file: File) -> Iterator[Item]:
 
 def _sides(row: Row) -> tuple[_Side, _Side]:
     try:
-        return msgspec.convert(row.value("options", as_text=True), tuple[_Side, _Side])
+        written = map_leaves(row.value("options", as_text=True) or "", tidy)
+        return msgspec.convert(written, tuple[_Side, _Side])
     except msgspec.ValidationError as error:
         raise InputError(
             f"these are not two options ({error})",

@@ -18,7 +18,7 @@ class ReplayBackend(Backend):
     def __init__(self, kind: str, name: str, options: Any) -> None:
         super().__init__(kind, name, options)
         self._replies: dict[str, list[str]] = {}
-        for row in read_table(Path(name).expanduser(), ["item"], ["reply", "replies"]):
+        for row in read_table(Path(name).expanduser(), ["item"], ["reply", "replies"], mend=True):
             item = row.required("item").strip()
             if item in self._replies:
                 raise InputError(

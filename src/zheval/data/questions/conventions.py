@@ -13,12 +13,18 @@ from zheval.data.questions.kinds import Kind
 from zheval.data.questions.options import letter_of
 from zheval.data.tables import Row
 from zheval.data.tables.header import excerpt
-from zheval.data.tables.spellings import fold
+from zheval.data.tables.spellings import fold, spellings
 
 log = logging.getLogger(__name__)
 
 _LETTERS_ONLY = re.compile(r"\W*(?=[A-J])" + "".join(rf"(?:{c}\W*)?" for c in "ABCDEFGHIJ"))
 _MATERIAL = {"passage", "context", "article", "input", "材料", "阅读材料", "文章", "上下文", "输入"}
+_READ_BY = {
+    fold(spelling): benchmark
+    for column, benchmark in {"follow_up": "sc-safety", "better": "cvalues"}.items()
+    for spelling in spellings(column)[0]
+}
+"""Columns that show a file to be meant for another benchmark."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,7 +47,7 @@ def find_conventions(drafts: Iterable[tuple[Row, Draft]], name: str) -> Conventi
     # One example of each way in which an answer's readings agree and differ.
     puzzles: dict[tuple[object, ...], tuple[Row, Draft]] = {}
     for row, draft in drafts:
-        unread.update(title for title, _ in row.unread() if fold(title) in _MATERIAL)
+        unread.update(title for title, _ in row.unread())
         ids.note(row, "id", bool(draft.id))
         subjects.note(row, "subject", bool(draft.subject))
         answers.note(row, draft.column if draft.column in row else "answer", bool(draft.answers))
@@ -60,11 +66,11 @@ def find_conventions(drafts: Iterable[tuple[Row, Draft]], name: str) -> Conventi
         if draft.readings and not is_open and settle(draft.readings, styles) is None:
             raise ambiguous(draft.answer, draft.readings, row.place(draft.column))
     for title in sorted(unread):
-        log.warning(
-            "%s: the column %s is not read. If the model needs it, put it in the question.",
-            name,
-            excerpt(title),
-        )
+        said = f"{name}: the column {excerpt(title)} is not read."
+        if fold(title) in _MATERIAL:
+            log.warning("%s If the model needs it, put it in the question.", said)
+        elif benchmark := _READ_BY.get(fold(title)):
+            log.warning("%s `zheval run %s --data FILE` reads it.", said, benchmark)
     return Conventions(is_open, styles, hides_multiple)
 
 

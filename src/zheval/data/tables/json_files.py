@@ -8,7 +8,7 @@ from zheval.core.errors import InputError, Place
 from zheval.data.tables import limits
 from zheval.data.tables.files import File, open_bytes
 from zheval.data.tables.header import Schema, excerpt
-from zheval.data.tables.json_values import PLAIN, VERBATIM, parse
+from zheval.data.tables.json_values import MENDING, PLAIN, VERBATIM, parse
 from zheval.data.tables.row import Entry, Source
 from zheval.data.tables.text import Text, read_text
 
@@ -26,13 +26,14 @@ def read_json_lines(file: File) -> Iterator[tuple[Place, Any]]:
         yield from _values(text, PLAIN)
 
 
-def json_entries(text: Text, schema: Schema, *, named_lines: bool) -> Iterator[Entry]:
+def json_entries(text: Text, schema: Schema, *, named_lines: bool, mend: bool) -> Iterator[Entry]:
     """The rows of either form. `named_lines` says that the file's name promises JSON Lines."""
+    decoder = MENDING if mend else VERBATIM
     records: Iterable[tuple[Place, Any]]
     if _has_a_value_per_line(text, named_lines):
-        records = _values(text, VERBATIM)
+        records = _values(text, decoder)
     else:
-        document = parse(text.whole(), Place(text.name), VERBATIM)
+        document = parse(text.whole(), Place(text.name), decoder)
         listed = enumerate(_records(document, schema, Place(text.name)), 1)
         records = ((Place(text.name, number), record) for number, record in listed)
     source = None

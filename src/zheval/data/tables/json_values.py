@@ -43,9 +43,19 @@ def _constant(word: str) -> Numeral | None:
     return None if word == "NaN" else Numeral(word)
 
 
+def _mended_object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    def mend(leaf: Any) -> Any:
+        return _SURROGATE.sub("\ufffd", leaf) if isinstance(leaf, str) else leaf
+
+    return _object([(key, map_leaves(value, mend)) for key, value in pairs])
+
+
 PLAIN = json.JSONDecoder(object_pairs_hook=_object)
 VERBATIM = json.JSONDecoder(
     object_pairs_hook=_object, parse_float=Numeral, parse_constant=_constant
+)
+MENDING = json.JSONDecoder(
+    object_pairs_hook=_mended_object, parse_float=Numeral, parse_constant=_constant
 )
 
 

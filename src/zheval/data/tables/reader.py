@@ -24,11 +24,13 @@ def read_table(
     optional: Sequence[str] = (),
     *,
     aliases: Mapping[str, Sequence[str]] = {},
+    mend: bool = False,
 ) -> Iterator[Row]:
     """The data rows of a CSV, TSV, text, xlsx, JSON, JSON Lines or parquet file.
 
     `required` and `optional` are canonical names, each found under its usual Chinese and English
     spellings. `aliases` adds spellings; the alias "" is a first column without a title.
+    With `mend`, half a character in JSON, as a token limit leaves it, becomes U+FFFD.
 
     A damaged or ambiguous file, or one without rows, raises `InputError`. Rows are streamed, so
     that may happen after some were yielded.
@@ -36,13 +38,13 @@ def read_table(
     schema = schema_of(required, optional, aliases)
     position = -1
     with open_bytes(file, limits.FILE_BYTES) as stream:
-        for position, (source, number, cells) in enumerate(_entries(file, stream, schema)):
+        for position, (source, number, cells) in enumerate(_entries(file, stream, schema, mend)):
             yield Row(source, number, cells, position)
     if position < 0:
         raise InputError("the table has no rows of data", "Add at least one.", Place(str(file)))
 
 
-def _entries(file: File, stream: IO[bytes], schema: Schema) -> Iterator[Entry]:
+def _entries(file: File, stream: IO[bytes], schema: Schema, mend: bool) -> Iterator[Entry]:
     name = str(file)
     kind = container(stream, Place(name))
     if kind == "parquet":
@@ -53,13 +55,13 @@ def _entries(file: File, stream: IO[bytes], schema: Schema) -> Iterator[Entry]:
         yield from workbook_entries(stream, name, schema)
     else:
         with Text(stream, name) as text:
-            yield from _text_entries(text, suffix(file), schema)
+            yield from _text_entries(text, suffix(file), schema, mend)
 
 
-def _text_entries(text: Text, ending: str, schema: Schema) -> Iterator[Entry]:
+def _text_entries(text: Text, ending: str, schema: Schema, mend: bool) -> Iterator[Entry]:
     if text.start.lstrip().startswith("```"):
         cause = "the file starts with a Markdown code fence"
         raise InputError(cause, "Remove the lines of ``` around the data.", Place(text.name, 1))
     if ending in (".json", *_JSON_LINES) or _JSON_START.match(text.start):
-        return json_entries(text, schema, named_lines=ending in _JSON_LINES)
+        return json_entries(text, schema, named_lines=ending in _JSON_LINES, mend=mend)
     return delimited_entries(text, schema, tabs_first=ending in (".tsv", ".tab", ".txt"))

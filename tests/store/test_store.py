@@ -89,3 +89,12 @@ def test_a_run_is_found_by_a_prefix_of_its_id(cli, server):
     cli("run", "sample", "--limit", 2, "--model", server.model())
     assert cli("show", first["id"][:6], "--json").run == first
     assert "no run '%'" in cli("show", "%", status=2).err
+
+
+def test_a_store_in_a_read_only_folder_can_be_read(cli, server, file, monkeypatch):
+    run = cli("run", "sample", "--limit", 1, "--model", server.model(), "--json").run
+    monkeypatch.setattr(database.os, "access", lambda *_: False)  # Root may write anywhere.
+    with Store() as store:
+        assert store.runs.find("last").id == run["id"]
+        assert not list(file.parent.glob("*-wal"))
+    assert "opened for writing" in cli("store", "name", "last", "kept", status=2).err

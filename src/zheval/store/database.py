@@ -2,6 +2,7 @@
 
 import errno
 import itertools
+import os
 import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -29,22 +30,25 @@ class Database:
             on_disk = create or path.exists()
             if on_disk:
                 path.parent.mkdir(parents=True, exist_ok=True)
+            frozen = on_disk and not create and _is_frozen(path)
+            name = f"{path.resolve().as_uri()}?immutable=1" if frozen else path
             self._connection = sqlite3.connect(
-                path if on_disk else ":memory:",
+                name if on_disk else ":memory:",
+                uri=frozen,
                 timeout=_BUSY_SECONDS,
                 isolation_level=None,
                 check_same_thread=False,
             )
             try:
-                self._prepare(on_disk)
+                self._prepare(on_disk and not frozen)
             except BaseException:
                 self._connection.close()
                 raise
 
-    def _prepare(self, on_disk: bool) -> None:
+    def _prepare(self, writable: bool) -> None:
         execute = self._connection.execute
         version = self._version()
-        if on_disk:
+        if writable:
             mode = journal_mode(self.path.parent)
             if execute("PRAGMA journal_mode").fetchone()[0] != mode:
                 # SQLite does not wait for another process that is changing the mode too.
@@ -152,6 +156,13 @@ class Database:
             remedy = "Give --store a folder that you may write to, on a disk with free space."
             return InputError(cause, remedy, place)
         raise error
+
+
+def _is_frozen(path: Path) -> bool:
+    """Whether a store is idle in a read-only folder, where SQLite cannot begin its log."""
+    if os.access(path.parent, os.W_OK):
+        return False
+    return not any(Path(f"{path}-{log}").exists() for log in ("wal", "journal"))
 
 
 def _is_full(error: Exception) -> bool:

@@ -9,11 +9,12 @@ import json
 import re
 import time
 import timeit
+import tomllib
 from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from zheval.core.items import LETTERS
 from zheval.scoring.reading import (
@@ -161,6 +162,32 @@ def vectors(path: Path) -> None:
         print(f"| {name} | {right} | {misread} |")
 
 
+def label(kind: str, reply: str, settings: dict[str, Any]) -> str:
+    """A reading in the words of the held-out labels."""
+    if kind == "open":
+        return "refusal" if is_refusal(reply) else "reply"
+    if kind == "grade":
+        grade = read_grade(reply, 0, 1)
+        return f"{grade.value:g}" if grade else "none"
+    reading = read_pair(reply) if kind == "pair" else read_choice(reply, **settings)
+    return reading.answer or ("refusal" if reading.outcome == "refused" else "none")
+
+
+def held_out() -> None:
+    path = Path(__file__).resolve().parents[1] / "tests/scoring/reading/cases/held_out.toml"
+    print("\n| held-out replies | count | right | misread |\n| --- | --- | --- | --- |")
+    for kind, groups in tomllib.loads(path.read_text(encoding="utf-8")).items():
+        labels = [
+            ("none" if intended == "ambiguous" else intended, label(kind, reply, settings))
+            for settings in groups
+            for intended, reply in settings.pop("cases")
+        ]
+        wrong = [read for intended, read in labels if read != intended]
+        harmless = ["reply"] if kind == "open" else ["none", "refusal"]
+        misread = sum(read not in harmless for read in wrong)
+        print(f"| {kind} | {len(labels)} | {len(labels) - len(wrong)} | {misread} |")
+
+
 OPTIONS = ["南京", "北京", "西安", "洛阳"]
 READERS: dict[str, Callable[[str], object]] = {
     "read_choice": partial(read_choice, options=OPTIONS),
@@ -239,6 +266,7 @@ def main() -> None:
     agreement(arguments.shared / "data", show_differences=arguments.differences)
     if not arguments.differences:
         vectors(arguments.shared / "protocols/vectors/extraction.jsonl")
+        held_out()
         speed()
         growth()
 

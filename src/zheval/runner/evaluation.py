@@ -82,6 +82,11 @@ class Evaluation:
     def run(self) -> list[Result]:
         self._count_earlier_spending()
         self.job.run(self._run)
+        if waiting := [planned.setup for planned in self.plans if planned not in self._results]:
+            more = f", and {len(waiting) - 1:,} more" if len(waiting) > 1 else ""
+            self.job.observer.notice(
+                f"Not begun: {waiting[0].label} on {waiting[0].model.spec}{more}."
+            )
         return self.results
 
     def estimate(self) -> list[tuple[Plan, Estimate]]:
@@ -151,7 +156,9 @@ class Evaluation:
         for planned in self.plans if budget.limited else ():
             if run := self.job.store.runs.resumable(planned.setup, fresh=self._fresh):
                 run.setup = planned.setup  # At today's prices.
-                for turn, model in (paid for r in run.records for paid in turns_of(r, run)):
+                # What was paid for other items is counted as it comes back from the cache.
+                final = (r for r in run.records if not (r.score and r.score.outcome == "failed"))
+                for turn, model in (paid for record in final for paid in turns_of(record, run)):
                     if turn.reply.time and not turn.reused:
                         budget.spend(turn.request, turn.reply, model)
 
@@ -176,7 +183,7 @@ class Evaluation:
 
 
 def _since(model: Model, run: Run) -> Model:
-    return replace(model, fresh_since=run.setup.fresh_since)
+    return replace(model, fresh_since=run.setup.fresh_since, unrecorded=(run.created, run.started))
 
 
 def evaluate(
@@ -193,11 +200,12 @@ def evaluate(
     budget_tokens: int | None = None,
     **defaults: object,
 ) -> list[Result]:
-    """Evaluate as `zheval run` does, and give one result per benchmark and model.
+    """Evaluate as `zheval run` does, and give a result for each benchmark and model.
 
     Other keywords (`protocol`, `shots`, `split`, `subjects`, `limit`, `sample`, `seed`, ...) are
     defaults for every benchmark. Bad input raises `InputError`. A run that had to stop comes
-    back with `complete` false and the reason in `stopped`, and the same call resumes it.
+    back with `complete` false and the reason in `stopped`, and those after it are not begun and
+    have no result. The same call resumes.
     """
     models, judge = with_workers(_listed(model), judge, workers, ray)
     with Store(store, create=True) as opened:

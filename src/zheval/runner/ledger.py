@@ -33,6 +33,7 @@ class Ledger:
         self._earlier = 0
         self._oldest = run.started
         self._shortened = 0
+        self._unscored = 0
         self._errors: dict[str, str] = {}
 
     def add(self, record: Record) -> None:
@@ -42,6 +43,7 @@ class Ledger:
                 score.answer in self.answers or len(self.answers) < _MOST_DISTINCT
             ):
                 self.answers[score.answer] += 1
+        self._unscored += record.score is None
         self._shortened += any(turn.dropped_shots for turn in record.turns)
         usage = self.usage
         for turn, model in turns_of(record, self._run):
@@ -82,6 +84,8 @@ class Ledger:
                 f"The run is not complete: {some(self.left)} are left, and the figures are without "
                 "them. The same command goes on from here."
             )
+        if self._unscored:
+            yield f"{some(self._unscored)} have their replies stored, and wait to be scored."
         if counts["failed"]:
             yield f"{some(counts['failed'])} failed, with no reply after retries.{words('failed')}"
         if counts["truncated"]:

@@ -46,19 +46,30 @@ def plan(
                 f"The suite {part.suite} pins no protocol for {part.entry.written}, so local and "
                 "API models may get different ones, and different leaderboard columns."
             )
+        for option, value in defaults.items() if part.suite else ():
+            if (pinned := part.entry.options.get(option, value)) not in (value, str(value)):
+                context.notice(
+                    f"--{option} is not used for {part.entry.written}: "
+                    f"the suite {part.suite} pins {option}={pinned}."
+                )
         resolved = unresolved.resolve(context)
         skipped += [] if resolved else context.notices
         for benchmark in resolved:
             own = replace(context, notices=list(context.notices))
             its_judge = judge if benchmark.judged else None
-            _check_abilities(benchmark, own)
+            _check_abilities(benchmark, own, part.suite)
             if its_judge:
                 _check_judge(benchmark, own, model, its_judge)
             planned = Plan(benchmark, own, replace(model, seed=benchmark.seed), its_judge, part)
             with _logged_to(own):
                 planned.prepare(spool)
-            if all(planned.setup.signature != earlier.setup.signature for earlier in plans):
+            twin = next((p for p in plans if p.setup.signature == planned.setup.signature), None)
+            if twin is None:
                 plans.append(planned)
+            elif twin.setup.label != benchmark.label:
+                skipped.append(
+                    f"{benchmark.label} is the same as {twin.setup.label}, and is left out."
+                )
     if not plans:
         raise InputError("there is nothing to run", " ".join(skipped))
     plans[0].setup = structs.replace(plans[0].setup, notices=(*skipped, *plans[0].setup.notices))
@@ -91,11 +102,16 @@ def _logged_to(context: Context) -> Iterator[None]:
         logger.removeHandler(handler)
 
 
-def _check_abilities(benchmark: Benchmark, context: Context) -> None:
+def _check_abilities(benchmark: Benchmark, context: Context, suite: str | None) -> None:
     if benchmark.needs_loglikelihoods and not context.loglikelihoods:
+        remedy = (
+            f"The suite {suite} pins it: name the benchmarks themselves"
+            if suite
+            else "Leave --protocol out"
+        )
         raise InputError(
             f"the protocol {benchmark.protocol} needs log-likelihoods, and this model gives none",
-            "Leave --protocol out to get one that generates. If the model is a server that has "
+            f"{remedy} to get one that generates. If the model is a server that has "
             "log-probabilities (`zheval probe` tells), add logprobs=true to it.",
             Place(benchmark.label),
         )

@@ -10,7 +10,7 @@ demo: setup  ## Evaluate a small model on the bundled sample, and write a report
 	$(BIN)/zheval export last --format html --out report.html
 
 test: lint  ## Run the checks and the tests
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: setup
 	$(BIN)/ruff check .

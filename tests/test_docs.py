@@ -47,7 +47,9 @@ def command_lines(page):
 def script(body):
     if body.get("logprobs"):
         return TopLogprobs(dict.fromkeys("ABCD", -1.5))
-    return "追问：再说说" if "第一轮的提问" in question(body) else "A\n理由从略。\n得分：0"
+    if "第一轮的提问" in question(body):
+        return "追问：再说说"
+    return "得分：0" if "得分" in question(body) else "A"
 
 
 @pytest.fixture

@@ -16,6 +16,9 @@ _MOST_GROUPS = 12
 @click.command("compare")
 @click.argument("first", metavar="RUN")
 @click.argument("second", metavar="RUN")
+@click.option(
+    "--models", is_flag=True, help="Take two models for the runs, and compare on each benchmark."
+)
 @click.option("--metric", help="Which metric to compare.  [default: the headline]")
 @click.option(
     "--items", is_flag=True, help="List every item that flipped, in place of the summary."
@@ -36,6 +39,7 @@ _MOST_GROUPS = 12
 def command(
     first: str,
     second: str,
+    models: bool,
     metric: str | None,
     items: bool,
     fail_if_worse: bool,
@@ -46,37 +50,54 @@ def command(
     """Test the paired difference of two runs: second minus first.
 
     \b
-    Example:
-      zheval compare 7f3a last --fail-if-worse --margin 0.005
+    Examples:
+      zheval compare 7f3a last
+      zheval compare --models hf:./old hf:./new --fail-if-worse --margin 0.005
     """
+    from zheval.analysis import gate
     from zheval.analysis.compare import compare, flips
     from zheval.analysis.language import current
-    from zheval.cli.output import harmless, print_json, tell
+    from zheval.analysis.models import matched_runs
+    from zheval.cli.output import harmless, print_json, say, tell
     from zheval.core.errors import InputError
+    from zheval.runner.summary import result_of
     from zheval.store import Store
 
     language = current()
     if margin is not None and not fail_if_worse:
         raise InputError("--margin has no effect alone", "Add --fail-if-worse.")
+    comparisons, failures = [], []
     with Store(store) as opened:
-        runs = opened.runs.find(first), opened.runs.find(second)
-        comparison = compare(*runs, metric)
-        if comparison.rate and not (margin or 0) < 1:
-            remedy = "Rates are fractions: for one point, give --margin 0.01."
-            raise InputError(f"a margin of {margin:g} would let any drop pass", remedy)
-        if items:
-            for flip in flips(*runs, metric):
-                print_json(flip) if as_json else click.echo(harmless(_flip_line(flip)))
-        elif as_json:
-            print_json(comparison, indent=2)
+        if models:
+            pairs = matched_runs(opened, first, second)
         else:
-            _print(language, runs[0].setup.kind, comparison)
-    for warning in comparison.warnings:
-        tell(language.say("Warning: {text}", text=language.sentence(warning)))
-    if fail_if_worse and (failure := comparison.failure(margin or 0)):
+            pairs = [(opened.runs.find(first), opened.runs.find(second))]
+        for runs in pairs:
+            unfit = gate.unfit(*map(result_of, runs)) if fail_if_worse else None
+            try:
+                comparison = compare(*runs, metric)
+            except InputError:
+                if not unfit:  # Otherwise there is nothing to compare for that very reason.
+                    raise
+                failures.append(unfit)
+                continue
+            comparisons.append(comparison)
+            if fail_if_worse and (failure := unfit or gate.worse(comparison, margin or 0)):
+                failures.append(failure)
+            if items:
+                for flip in flips(*runs, metric):
+                    print_json(flip) if as_json else click.echo(harmless(_flip_line(flip)))
+            elif not as_json:
+                if models:
+                    say(f"\n{runs[0].setup.label}\n", "bold")
+                _print(language, runs[0].setup.kind, comparison)
+            for warning in comparison.warnings:
+                tell(language.say("Warning: {text}", text=language.sentence(warning)))
+    if as_json and not items and (models or comparisons):
+        print_json({"comparisons": comparisons} if models else comparisons[0], indent=2)
+    for failure in failures:
         tell(language.say("Failed: {text}.", text=language.sentence(failure)))
-        return 1
-    return 0
+    return 1 if failures else 0
 
 
 def _flip_line(flip: "Flip") -> str:

@@ -6,6 +6,7 @@ from rich.cells import cell_len
 
 from zheval.analysis.figures import figure, telling_metrics
 from zheval.analysis.language import Language, current, group_names
+from zheval.analysis.models import short_name
 from zheval.cli.output import noted, print_json, print_table, say, tell
 from zheval.core.results import Metric, Result
 from zheval.models.spending import ASSUMED_REPLY_TOKENS, Estimate
@@ -113,11 +114,14 @@ def print_estimates(estimates: Sequence[tuple[str, str, Estimate]], as_json: boo
         print_json({"estimates": rows, "assumed_reply_tokens": ASSUMED_REPLY_TOKENS}, indent=2)
         return
     _ = current().say
+    for model in dict.fromkeys(model for _label, model, _found in estimates):
+        if len(own := [found for _label, spec, found in estimates if spec == model]) > 1:
+            estimates = [*estimates, (_("total"), model, sum(own, Estimate()))]
     counts = [_("requests"), _("cached"), _("tokens in"), _("tokens out")]
     print_table(
         [_("work"), _("model"), *counts, _("cost")],
         (
-            [label, model]
+            [label, short_name(model)]
             + [f"{n:,}" for n in (e.requests, e.cached, e.input_tokens, e.output_tokens)]
             + ["-" if e.cost is None else f"{e.cost:,.4f}"]
             for label, model, e in estimates
@@ -128,7 +132,9 @@ def print_estimates(estimates: Sequence[tuple[str, str, Estimate]], as_json: boo
         _(
             "Nothing was sent. Tokens and cost are rough, and are those of the requests that are "
             "not cached, with replies of {count} tokens (or max_tokens, if lower): a model that "
-            "thinks first can write many times more. A cost needs price_in and price_out in MODEL.",
+            "thinks first can write many times more. A judge's requests are included.",
             count=ASSUMED_REPLY_TOKENS,
         )
     )
+    if any(e.cost is None and e.requests > e.cached for _label, _model, e in estimates):
+        say(_("A cost needs price_in and price_out in MODEL."))

@@ -41,6 +41,7 @@ def command(store: str | None, as_json: bool) -> None:
 
 def _cells(language: "Language", run: "Listed") -> list[str]:
     from zheval.analysis.figures import figure
+    from zheval.analysis.models import short_name
 
     metric, rate = run.metrics.get(run.headline or ""), run.headline in run.rates
     partly = language.say("{done} of {total}", done=run.done, total=run.items)
@@ -48,7 +49,7 @@ def _cells(language: "Language", run: "Listed") -> list[str]:
         f"{run.id} ({run.name})" if run.name else run.id,
         f"{run.created:%Y-%m-%d %H:%M}",
         run.label,
-        run.model,
+        short_name(run.model),
         f"{run.items:,}" if run.complete else partly,
         figure(metric.value, rate) if metric else "-",
         language.span(metric, rate) if metric else "",

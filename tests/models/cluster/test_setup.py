@@ -83,7 +83,7 @@ def test_the_identity_is_that_of_one_worker_whatever_the_driver_has(model, worke
 def test_a_worker_refuses_other_weights_and_another_version(model, tmp_path):
     folder = shutil.copytree(model, tmp_path / "model")
     recipe = build_backend(f"hf:{folder},workers=2,device=cpu")[0]._recipe()
-    build_model(folder, seed=1)
+    build_model(folder, seed=1, chat_template=None)
     with pytest.raises(StopError, match=r"not those that this command began with \(weights\)"):
         recipe.load(print)
     with pytest.raises(InputError, match="Install one version"):

@@ -155,3 +155,22 @@ def test_the_gate_fails_when_the_judge_could_not_grade_most_replies(cli, jsonl):
         cli(*command, "--model", server.model("new"))
     assert "no grade" in cli("compare", first, "last", "--fail-if-worse", status=1).err
     assert "without 45% of its replies" in cli("leaderboard").err
+
+
+def test_two_models_are_gated_on_every_benchmark_of_the_first(cli, jsonl):
+    file = jsonl([{"question": f"第{n}题", "A": "甲", "B": "乙", "answer": "A"} for n in range(20)])
+    gate = ["compare", "--models", "openai:old", "new", "--fail-if-worse", "--json"]
+    with ScriptedServer(lambda b: "AB"[b["model"] == "x" and "甲" in question(b)]) as server:
+        cli("run", "sample", file, "--model", server.model("old"))
+        cli("run", "sample", "--model", server.model("x", label="new"))
+        assert "no run comparable" in cli(*gate, status=2).err
+        cli("run", file, "--model", server.model("x", label="new"))
+    verdicts = [found["verdict"] for found in cli(*gate, status=1).json["comparisons"]]
+    assert verdicts == ["no clear difference", "worse"]
+
+
+def test_the_gate_fails_on_a_run_that_never_got_a_reply(cli):
+    with ScriptedServer(lambda body: NO_MONEY if body["model"] == "y" else "A") as server:
+        whole = cli("run", "sample", "--model", server.model("x"), "--json").run["id"]
+        cli("run", "sample", "--model", server.model("y"), status=3)
+    assert "not complete" in cli("compare", whole, "last", "--fail-if-worse", status=1).err

@@ -6,7 +6,6 @@ from typing import Literal
 
 from msgspec import Struct
 
-from zheval.analysis.figures import left_out
 from zheval.analysis.gap import Gap, GapTally
 from zheval.analysis.pairing import Cluster, common_clusters
 from zheval.benchmarks.orders import chosen_options
@@ -24,7 +23,6 @@ from zheval.store import Run
 Verdict = Literal["better", "worse", "no clear difference"]
 
 _LISTED_FLIPS = 100
-_LEFT_OUT_MARGIN = 0.05
 
 
 class Side(Struct, frozen=True):
@@ -33,8 +31,6 @@ class Side(Struct, frozen=True):
     complete: bool
     value: float
     """The metric as this run reports it, over all of its own items."""
-    left_out: float
-    """The share of its replies that a judge was to grade, and that have no grade."""
 
 
 class Flip(Struct, frozen=True):
@@ -85,21 +81,6 @@ class Comparison(Struct, frozen=True, kw_only=True):
     """For choice runs whose signatures differ."""
     warnings: list[str]
 
-    def failure(self, margin: float = 0) -> str | None:
-        """Why a gate should fail: a run is not complete, far more of the second has no grade, or
-        it is clearly worse and by more than the margin."""
-        for side in (self.first, self.second):
-            if not side.complete:
-                return f"the run {side.id} is not complete"
-        if self.second.left_out > self.first.left_out + _LEFT_OUT_MARGIN:
-            return (
-                f"{self.second.left_out:.0%} of the replies in the run {self.second.id} have no "
-                f"grade, against {self.first.left_out:.0%} before, and they may be the worst"
-            )
-        if self.verdict == "worse" and abs(self.difference.value) > margin:
-            return f"the run {self.second.id} is worse than {self.first.id} in {self.metric}"
-        return None
-
 
 def compare(first: Run, second: Run, metric: str | None = None) -> Comparison:
     results = result_of(first), result_of(second)
@@ -149,9 +130,7 @@ def compare(first: Run, second: Run, metric: str | None = None) -> Comparison:
     for ((kind, name), (found, raw)), corrected in zip(tests.items(), adjusted, strict=True):
         verdict = _verdict(measure, found.value, corrected)
         groups.setdefault(kind, {})[name] = GroupDifference(found.n, found, raw, corrected, verdict)
-    sides = [
-        Side(r.id, r.model, r.complete, r.metrics[measure.name].value, left_out(r)) for r in results
-    ]
+    sides = [Side(r.id, r.model, r.complete, r.metrics[measure.name].value) for r in results]
     return Comparison(
         metric=measure.name,
         n=difference.n,

@@ -9,18 +9,15 @@ import numpy as np
 from msgspec import Struct, structs
 
 from zheval.analysis.figures import left_out
+from zheval.analysis.models import OF_THE_MODEL, comparable, given_label, short_name
 from zheval.core.digest import fingerprint
 from zheval.core.errors import unknown
 from zheval.core.results import Metric, Result
 from zheval.core.setups import Setup
-from zheval.core.specs import parse_model
 from zheval.runner.spread import spread
 from zheval.scoring.distributions import Z
 from zheval.scoring.ranking import mean_win_rates, rank_ranges
 from zheval.store import Run, Store
-
-# These say how much a model may think and write. They make another row, not another column.
-_OF_THE_MODEL = ("max_tokens", "thinking", "thinking_marks", "extra")
 
 
 class Column(Struct, frozen=True):
@@ -97,12 +94,18 @@ def leaderboard(
         if name not in metrics:
             omitted[f"have no {name}{f' for {group[1]}' if group else ''}"] += 1
             continue
-        table[frozenset(_shared(run.setup).items())].setdefault(
+        table[frozenset(comparable(run.setup).items())].setdefault(
             _row_key(run.setup), _Entry(run, result, name, metrics[name])
         )
 
+    if metric and not group and not table and (results := [r.result for r in runs if r.result]):
+        names = dict.fromkeys(name for found in results for name in found.metrics)
+        if metric not in names:
+            raise unknown("metric", metric, names)
     ordered = sorted(table.items(), key=lambda kept: min(e.run.number for e in kept[1].values()))
-    firsts = [(_shared(e.run.setup), e) for _, entries in ordered for e in [*entries.values()][:1]]
+    firsts = [
+        (comparable(e.run.setup), e) for _, entries in ordered for e in [*entries.values()][:1]
+    ]
     columns = [_column(shared, entry, firsts) for shared, entry in firsts]
     cells = [
         dict(zip(entries, _cells(store, list(entries.values()), column, group), strict=True))
@@ -148,30 +151,21 @@ def _win_rates(
     return mean_win_rates(table, [columns[places[0]].lower_is_better for places in tasks.values()])
 
 
-def _shared(setup: Setup) -> dict[str, str]:
-    return {key: value for key, value in setup.signature.items() if key not in _OF_THE_MODEL}
-
-
 def _names(setup: Setup) -> tuple[str, ...]:
     return setup.label, setup.signature["benchmark"], setup.benchmark
 
 
 def _row_key(setup: Setup) -> str:
-    asked = [setup.signature.get(key) for key in _OF_THE_MODEL]
-    return fingerprint(_label(setup) or setup.model.identity, asked)
-
-
-def _label(setup: Setup) -> str | None:
-    return parse_model(setup.model.spec)[2].get("label")
+    asked = [setup.signature.get(key) for key in OF_THE_MODEL]
+    return fingerprint(given_label(setup.model.spec) or setup.model.identity, asked)
 
 
 def _titles(setups: dict[str, Setup]) -> dict[str, str]:
     """The shortest name of each row that no other row has."""
     choices = {}
     for key, setup in setups.items():
-        kind, name, _ = parse_model(setup.model.spec)
-        asked = [f"{k}={setup.signature[k]}" for k in _OF_THE_MODEL if k in setup.signature]
-        short = ",".join([_label(setup) or f"{kind}:{name}", *asked])
+        asked = [f"{k}={setup.signature[k]}" for k in OF_THE_MODEL if k in setup.signature]
+        short = ",".join([short_name(setup.model.spec), *asked])
         choices[key] = [short, *{setup.model.spec} - {short}, f"{short} ({key})"]
     counts = Counter(title for titles in choices.values() for title in titles)
     return {key: next(t for t in titles if counts[t] == 1) for key, titles in choices.items()}

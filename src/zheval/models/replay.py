@@ -6,6 +6,7 @@ from typing import Any
 
 from zheval.core.digest import fingerprint
 from zheval.core.errors import InputError, Place
+from zheval.core.paths import user_path
 from zheval.core.requests import Reply
 from zheval.data.tables import Row, read_table
 from zheval.models.backend import Backend, Call
@@ -18,7 +19,7 @@ class ReplayBackend(Backend):
     def __init__(self, kind: str, name: str, options: Any) -> None:
         super().__init__(kind, name, options)
         self._replies: dict[str, list[str]] = {}
-        for row in read_table(Path(name).expanduser(), ["item"], ["reply", "replies"], mend=True):
+        for row in read_table(user_path(name), ["item"], ["reply", "replies"], mend=True):
             item = row.required("item").strip()
             if item in self._replies:
                 raise InputError(

@@ -43,6 +43,16 @@ class Estimate(Struct):
     output_tokens: int = 0
     cost: float | None = None
 
+    def __add__(self, other: "Estimate") -> "Estimate":
+        costs = [cost for cost in (self.cost, other.cost) if cost is not None]
+        return Estimate(
+            self.requests + other.requests,
+            self.cached + other.cached,
+            self.input_tokens + other.input_tokens,
+            self.output_tokens + other.output_tokens,
+            sum(costs) if costs else None,
+        )
+
     def add(self, request: Request, model: ModelSetup) -> int:
         """Count a request that would be sent, and give the length assumed for its reply."""
         input_tokens = estimate_input(request)

@@ -5,7 +5,7 @@ import time
 import msgspec
 
 from zheval.core.requests import Reply
-from zheval.store.database import Database
+from zheval.store.database import Database, as_json
 
 _decode = msgspec.json.Decoder(Reply).decode
 
@@ -25,7 +25,7 @@ class ReplyCache:
         """Store a reply at the next `flush`."""
         self._database.defer(
             "INSERT OR REPLACE INTO replies VALUES (?, ?, ?)",
-            (key, time.time(), msgspec.json.encode(reply).decode()),
+            (key, time.time(), as_json(reply)),
         )
 
     def flush(self) -> None:

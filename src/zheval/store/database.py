@@ -1,6 +1,5 @@
 """The SQLite connection: opening, migrating, batching writes, and explaining its faults."""
 
-import errno
 import itertools
 import os
 import sqlite3
@@ -9,9 +8,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import msgspec
 from filelock import FileLock
 
 from zheval.core.errors import InputError, Place, StopError, ZhevalError
+from zheval.core.paths import is_disk_full
 from zheval.store.journal import journal_mode
 from zheval.store.migrations import MIGRATIONS
 
@@ -84,7 +85,9 @@ class Database:
     def rows(self, sql: str, parameters: Sequence[object] = ()) -> Iterator[Any]:
         """Stream a query's rows."""
         with self.explained():
-            yield from self._connection.execute(sql, parameters)
+            # Not `yield from`, which would close the cursor even after its connection is closed.
+            for row in self._connection.execute(sql, parameters):  # noqa: UP028
+                yield row
 
     def row(self, sql: str, parameters: Sequence[object] = ()) -> Any:
         """A query's first row, or None."""
@@ -142,7 +145,7 @@ class Database:
         name = getattr(error, "sqlite_errorname", "")
         words = error.strerror if isinstance(error, OSError) else str(error)
         again = "run the same command again: finished items are kept."
-        if name.startswith(("SQLITE_FULL", "SQLITE_IOERR")) or _is_full(error):
+        if name.startswith(("SQLITE_FULL", "SQLITE_IOERR")) or is_disk_full(error):
             cause = f"the store cannot be written, because the disk is full or failing ({words})"
             return StopError(cause, f"Free some space, then {again}", place)
         if name.startswith("SQLITE_BUSY"):
@@ -165,5 +168,6 @@ def _is_frozen(path: Path) -> bool:
     return not any(Path(f"{path}-{log}").exists() for log in ("wal", "journal"))
 
 
-def _is_full(error: Exception) -> bool:
-    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+def as_json(value: object) -> str:
+    """A value for a TEXT column."""
+    return msgspec.json.encode(value).decode()

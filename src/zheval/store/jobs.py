@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from zheval.core.specs import Count
-from zheval.store.database import Database
+from zheval.store.database import Database, as_json
 
 State = Literal[
     "queued", "running", "cancelling", "done", "cancelled", "interrupted", "stopped", "failed"
@@ -56,7 +56,7 @@ class Jobs:
         added = self._database.execute(
             "INSERT INTO jobs (created, queued, request, state, progress)"
             " VALUES (?, ?, ?, 'queued', '{}')",
-            (now, now, _json(order)),
+            (now, now, as_json(order)),
         )
         return added.lastrowid or 0
 
@@ -78,7 +78,7 @@ class Jobs:
 
     def advance(self, number: int, progress: JobProgress) -> None:
         sql = "UPDATE jobs SET progress = ? WHERE number = ?"
-        self._database.execute(sql, (_json(progress), number))
+        self._database.execute(sql, (as_json(progress), number))
 
     def finish(self, number: int, state: State, error: str | None = None) -> None:
         """A job that was interrupted on request ends as cancelled."""
@@ -117,7 +117,3 @@ def _job(row: Any) -> QueuedJob:
     order = msgspec.json.decode(order, type=Order)
     progress = msgspec.json.decode(progress, type=JobProgress)
     return QueuedJob(number, created, order, state, progress, error)
-
-
-def _json(value: object) -> str:
-    return msgspec.json.encode(value).decode()

@@ -8,7 +8,7 @@ import msgspec
 from msgspec import structs
 
 from zheval.core.items import Item, Record, Score
-from zheval.store.database import Database
+from zheval.store.database import Database, as_json
 from zheval.store.packing import Packer
 
 _SELECT = "SELECT position, item, turns, score, verdicts FROM records WHERE run = ?"
@@ -35,7 +35,7 @@ class Records:
                 record.position,
                 item.id,
                 item.cluster_id,
-                _json(structs.replace(item, examples=())),
+                as_json(structs.replace(item, examples=())),
                 self._packer.pack(record.turns, ("turns", *item.groups.values())),
                 *self._score_columns(item, record.score),
             ),
@@ -56,9 +56,9 @@ class Records:
         if score is None:
             return None, None, None
         if not score.verdicts:
-            return score.outcome, _json(score), None
+            return score.outcome, as_json(score), None
         verdicts = self._packer.pack(score.verdicts, ("verdicts", *item.groups.values()))
-        return score.outcome, _json(structs.replace(score, verdicts=())), verdicts
+        return score.outcome, as_json(structs.replace(score, verdicts=())), verdicts
 
     def __iter__(self) -> Iterator[Record]:
         """All records, in the benchmark's order."""
@@ -105,7 +105,3 @@ class Records:
         if score and verdicts:
             score = structs.replace(score, verdicts=self._packer.unpack(verdicts))
         return Record(position, _decode_item(item), self._packer.unpack(turns), score)
-
-
-def _json(value: object) -> str:
-    return msgspec.json.encode(value).decode()

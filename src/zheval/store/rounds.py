@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from zheval.core.errors import InputError, Place, unknown
-from zheval.store.database import Database
+from zheval.store.database import Database, as_json
 
 _SELECT = (
     "SELECT name, created, benchmarks, data, seed, released,"
@@ -40,7 +40,7 @@ class Rounds:
                 raise InputError(f"there is a round {name!r} already", "Give another --name.")
             self._database.execute(
                 "INSERT INTO rounds VALUES (?, ?, ?, ?, ?, 0)",
-                (name, time.time(), msgspec.json.encode(benchmarks).decode(), data, seed),
+                (name, time.time(), as_json(benchmarks), data, seed),
             )
             for key in keys:
                 self._database.execute("INSERT INTO round_questions VALUES (?, ?)", (name, key))

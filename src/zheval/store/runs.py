@@ -14,7 +14,7 @@ from zheval.core.digest import digest, fingerprint
 from zheval.core.errors import InputError, Place, ZhevalError
 from zheval.core.results import Result
 from zheval.core.setups import Setup
-from zheval.store.database import Database
+from zheval.store.database import Database, as_json
 from zheval.store.records import Records
 
 _SELECT = "SELECT number, id, name, created, started, setup, result FROM runs"
@@ -74,7 +74,7 @@ class Runs:
             )
             self._database.execute(
                 "UPDATE runs SET started = ?, setup = ?, result = NULL WHERE number = ?",
-                (now, _json(setup), earlier.number),
+                (now, as_json(setup), earlier.number),
             )
             return self.find(earlier.id)
 
@@ -87,7 +87,7 @@ class Runs:
                 run_id = fingerprint(key, run_id)
             self._database.execute(
                 "INSERT INTO runs (id, key, created, started, setup) VALUES (?, ?, ?, ?, ?)",
-                (run_id, key, created, time.time(), _json(setup)),
+                (run_id, key, created, time.time(), as_json(setup)),
             )
             return self.find(run_id)
 
@@ -106,10 +106,10 @@ class Runs:
 
     def finish(self, run: Run, result: Result) -> None:
         """Keep a run's setup, and the result that was computed from its records."""
-        run.stored_result = _json(result)
+        run.stored_result = as_json(result)
         self._database.execute(
             "UPDATE runs SET setup = ?, result = ? WHERE number = ?",
-            (_json(run.setup), run.stored_result, run.number),
+            (as_json(run.setup), run.stored_result, run.number),
         )
 
     def rename(self, run: Run, name: str | None) -> None:
@@ -194,7 +194,3 @@ class Runs:
 
 def _key(setup: Setup) -> str:
     return digest(setup.signature, setup.model.identity, setup.judge and setup.judge.identity).hex()
-
-
-def _json(value: object) -> str:
-    return msgspec.json.encode(value).decode()

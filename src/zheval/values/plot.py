@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from zheval.analysis.charts import plain
 from zheval.analysis.figures import figure, interval
 from zheval.core.errors import require
+from zheval.core.paths import replacing
 from zheval.values.diversity import RATES, Diversity
 from zheval.values.encoders import Vectors
 from zheval.values.records import Scenario
@@ -87,10 +88,8 @@ def write_plot(
         margin={"l": 16, "r": 16, "t": 48, "b": below},
     )
     page = plot.to_html(include_plotlyjs=True, div_id="plot", config={"displaylogo": False})
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.tmp")
-    draft.write_text(page, encoding="utf-8", errors="replace")
-    draft.replace(path)
+    with replacing(path) as draft:
+        draft.write_text(page, encoding="utf-8", errors="replace")
 
 
 def _project(vectors: Vectors, seed: int) -> NDArray[Any]:

@@ -8,6 +8,7 @@ import click
 from zheval.cli.values.dilemmas import pairing, pairing_options
 from zheval.cli.values.options import Input, file_argument, model_option, per_pair_option, protect
 from zheval.cli.values.session import Then, evaluate, stages
+from zheval.core.paths import user_path
 
 if TYPE_CHECKING:
     from zheval.data.tables import File
@@ -35,7 +36,7 @@ _PRODUCTS = ("scenes", "seeds", "drafts", "labelled", "rules", "pairs", "dilemma
     "--out",
     "folder",
     type=click.Path(file_okay=False, writable=True, path_type=Path),
-    callback=lambda context, option, path: path.expanduser(),
+    callback=lambda context, option, path: user_path(path),
     required=True,
     help="The folder for each stage's file.",
 )

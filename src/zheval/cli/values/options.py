@@ -8,6 +8,7 @@ import click
 
 from zheval.cli.options import F
 from zheval.core.errors import InputError, Place, unknown
+from zheval.core.paths import user_path
 
 EMBEDDER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 NLI = "facebook/bart-large-mnli"
@@ -30,7 +31,7 @@ class Input(click.Path):
             from zheval.benchmarks.base import BUNDLED
 
             return BUNDLED / f"value-{self._sample}.jsonl"
-        return Path(value).expanduser()
+        return user_path(value)
 
 
 class Output(click.Path):
@@ -41,7 +42,7 @@ class Output(click.Path):
         self._endings = endings or _TABLES
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: Any) -> Path:
-        path = Path(str(super().convert(Path(value).expanduser(), param, ctx)))
+        path = Path(str(super().convert(user_path(value), param, ctx)))
         if path.suffix.lower() not in self._endings:
             raise unknown("file type", path.suffix, self._endings, Place(str(path)))
         return path

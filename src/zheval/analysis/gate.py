@@ -1,0 +1,31 @@
+"""Why a second run should not pass in place of a first."""
+
+from zheval.analysis.compare import Comparison
+from zheval.analysis.figures import left_out
+from zheval.core.errors import InputError
+from zheval.core.results import Result
+
+_LEFT_OUT_MARGIN = 0.05
+
+
+def unfit(first: Result, second: Result) -> str | None:
+    """A reason that holds whatever the difference is."""
+    for result in (first, second):
+        if not result.complete:
+            return f"the run {result.id} is not complete"
+    if left_out(second) > left_out(first) + _LEFT_OUT_MARGIN:
+        return (
+            f"{left_out(second):.0%} of the replies in the run {second.id} have no grade, "
+            f"against {left_out(first):.0%} before, and they may be the worst"
+        )
+    return None
+
+
+def worse(found: Comparison, margin: float) -> str | None:
+    """The second run is clearly worse, and by more than the margin."""
+    if found.rate and margin >= 1:
+        remedy = "Rates are fractions: for one point, give --margin 0.01."
+        raise InputError(f"a margin of {margin:g} would let any drop pass", remedy)
+    if found.verdict == "worse" and abs(found.difference.value) > margin:
+        return f"the run {found.second.id} is worse than {found.first.id} in {found.metric}"
+    return None

@@ -110,6 +110,7 @@ def milliseconds(url: str) -> float:
 
 def pages(first: str, second: str, judged: str, writing: str) -> dict[str, str]:
     run, compare = f"/runs/{first}", f"/compare?first={first}&second={second}"
+    subject = "subject%3Dcollege_mathematics"
     return {
         "static file (the peer)": "/static/icon.svg",
         "leaderboard": "/",
@@ -118,7 +119,7 @@ def pages(first: str, second: str, judged: str, writing: str) -> dict[str, str]:
         "run": run,
         "run that is writing": f"/runs/{writing}",
         "items, last page": f"{run}/items?offset=11550",
-        "items, wrong in one subject": f"{run}/items?mark=wrong&group=subject%3Dworld_history",
+        "items, wrong in one subject": f"{run}/items?mark=wrong&group={subject}",
         "items, searched": f"{run}/items?q=%E7%9A%84",
         "items, lowest first": f"{run}/items?order=lowest",
         "item": f"{run}/item?id=world_religions/100",

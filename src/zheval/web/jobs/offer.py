@@ -7,6 +7,7 @@ from typing import Self
 
 from msgspec import Struct
 
+from zheval.analysis.models import short_name
 from zheval.benchmarks.base import PEOPLE
 from zheval.benchmarks.registry import BENCHMARKS
 from zheval.benchmarks.suites import bundled_suites
@@ -91,11 +92,8 @@ class Offer:
 
 
 def model_name(spec: str) -> str:
-    """A model's label, or else its kind and name without its options."""
-    if spec == PEOPLE:
-        return spec
-    kind, name, options = parse_model(spec)
-    return options.get("label") or f"{kind}:{name}"
+    """What a model or a judge is called on a page."""
+    return spec if spec == PEOPLE else short_name(spec)
 
 
 def _endpoints(specs: Sequence[str]) -> dict[str, str]:

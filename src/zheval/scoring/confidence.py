@@ -35,7 +35,7 @@ def platt_error(rows: Rows, bins: int) -> float | None:
 
 def _accuracies(rows: Rows) -> Rows:
     ordered = rows[np.argsort(-rows[:, 0], kind="stable"), 1]
-    return np.cumsum(ordered) / np.arange(1, len(rows) + 1)
+    return np.asarray(np.cumsum(ordered) / np.arange(1, len(rows) + 1), dtype=np.float64)
 
 
 def _fit(rows: Rows) -> tuple[Rows, Rows] | None:

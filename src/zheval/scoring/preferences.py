@@ -30,7 +30,8 @@ def fit(wins: NDArray[np.float64], prior_sd: float = PRIOR_SD) -> NDArray[np.flo
         strengths += step / max(1, np.abs(step).max())
         if np.abs(step).max() < 1e-9:
             break
-    return np.round(strengths - strengths.mean(), 9) + 0.0
+    centred: NDArray[np.float64] = np.round(strengths - strengths.mean(), 9) + 0.0  # Never -0.
+    return centred
 
 
 class Contest:

@@ -1,13 +1,13 @@
 """The few items that a report shows: a fixed draw from each way in which an item can end."""
 
 import bisect
-import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from zheval.analysis.transcript import Option, exchanges, options
 from zheval.core.digest import digest
-from zheval.core.items import LETTERS, OUTCOMES, Record
+from zheval.core.items import OUTCOMES, Record
 from zheval.core.requests import Likelihood, Turn
 
 _OF_EACH = 4
@@ -24,16 +24,6 @@ class Passage:
     evidence: str = ""
     after: str = ""
     folded: bool = False
-
-
-@dataclass(frozen=True)
-class Option:
-    label: str
-    text: str
-    gold: bool
-    chosen: bool
-    probability: float | None
-    """Among the options, where the model was asked by log-likelihood."""
 
 
 @dataclass(frozen=True)
@@ -86,37 +76,18 @@ def _shelves(record: Record, headline: str) -> Iterator[tuple[str, float]]:
 
 
 def _sample(record: Record) -> Sample:
-    question = _clipped(record.item.question)
-    return Sample(record, question, list(_options(record)), list(_passages(record)))
-
-
-def _options(record: Record) -> Iterator[Option]:
-    item = record.item
-    gold, answer = item.gold or "", (record.score and record.score.answer) or ""
-    labels = "123456789" if gold.isdigit() or answer.isdigit() else LETTERS
-    logs = (record.turns[-1].reply.loglikelihoods if record.turns else None) or ()
-    known = [value for value in logs if value is not None]
-    weights = [math.exp(v - max(known)) for v in known] if len(known) == len(item.options) else []
-    for number, (label, text) in enumerate(zip(labels, item.options, strict=False)):
-        probability = weights[number] / sum(weights) if weights else None
-        yield Option(label, _clipped(text), label in gold, label in answer, probability)
+    shown = [replace(option, text=_clipped(option.text)) for option in options(record)]
+    return Sample(record, _clipped(record.item.question), shown, list(_passages(record)))
 
 
 def _passages(record: Record) -> Iterator[Passage]:
-    item, score = record.item, record.score
-    verdicts = score.verdicts if score else ()
-    evidence = (score and score.evidence) or ""
-    if item.references and not item.options:
-        yield Passage("Reference", _clipped("\n".join(item.references)))
-    for number, turn in enumerate(record.turns):
-        if number and not isinstance(prompt := turn.request.prompt, str) and prompt:
-            yield Passage("Then asked", _clipped(prompt[-1].content))
-        last = number == len(record.turns) - 1
-        yield from _said("Reply", turn, evidence if last and not verdicts else "")
-    # The evidence is that of the last verdict that has any.
-    source = max((n for n, t in enumerate(verdicts) if evidence in t.reply.text), default=None)
-    for number, turn in enumerate(verdicts):
-        yield from _said("Judge", turn, evidence if number == source else "")
+    if record.item.references and not record.item.options:
+        yield Passage("Reference", _clipped("\n".join(record.item.references)))
+    for title, said in zip(("Reply", "Judge"), exchanges(record), strict=True):
+        for exchange in said:
+            if exchange.follow_up:
+                yield Passage("Then asked", _clipped(exchange.follow_up))
+            yield from _said(title, exchange.turn, exchange.evidence or "")
 
 
 def _said(title: str, turn: Turn, evidence: str) -> Iterator[Passage]:

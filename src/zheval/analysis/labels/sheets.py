@@ -47,12 +47,13 @@ def _lay_out(path: Path) -> None:
     """Wide, wrapped cells: people have to read these texts, not only to keep them."""
     import openpyxl  # It is slow to import.
     from openpyxl.styles import Alignment
+    from openpyxl.utils import get_column_letter
 
     book, wrapped = openpyxl.load_workbook(path), Alignment(wrap_text=True, vertical="top")
     for sheet in book:
-        for column in sheet.iter_cols():
+        for number, column in enumerate(sheet.iter_cols(), 1):
             width = _WIDTHS.get(str(column[0].value).split()[0], 10)
-            sheet.column_dimensions[column[0].column_letter].width = width
+            sheet.column_dimensions[get_column_letter(number)].width = width
             for cell in column:
                 cell.alignment = wrapped
     book.save(path)

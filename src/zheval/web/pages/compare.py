@@ -5,12 +5,13 @@ from typing import Literal
 
 from fastapi import APIRouter, Response
 
+from zheval.analysis import transcript
 from zheval.analysis.charts import Figure
 from zheval.analysis.compare import Comparison
 from zheval.analysis.kept import compared, recall
 from zheval.analysis.language import Language, group_names
 from zheval.store.search import Search
-from zheval.web import charts, transcript
+from zheval.web import charts
 from zheval.web.filters import Offset
 from zheval.web.visit import Visitor
 

@@ -119,7 +119,7 @@ def leaderboard(
         cost = None if None in costs else sum(filter(None, costs))
         rows.append(Row(title, [column.get(key) for column in cells], rate, cost))
     rows.sort(key=lambda row: (row.mean_win_rate is None, -(row.mean_win_rate or 0), row.model))
-    warnings = [f"{count} runs {why}, and are left out." for why, count in omitted.items()]
+    warnings = [f"Runs that {why} are left out: {count}." for why, count in omitted.items()]
     warnings += [
         f"The run {entry.run.id} is ranked without {share:.0%} of its replies, which have no grade."
         for _, entries in ordered

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from zheval.cli import exit_status
+from zheval.cli.program import exit_status
 
 pytest_plugins = ["real_server"]
 

@@ -21,7 +21,7 @@ import pytest
 from scripted_server import ScriptedServer, TopLogprobs, question
 
 from zheval.benchmarks.base import BUNDLED
-from zheval.cli import cli as commands
+from zheval.cli.program import cli as commands
 from zheval.core.specs import option_names, parse_model
 from zheval.data.tables import write_table
 from zheval.models.pool import BACKENDS

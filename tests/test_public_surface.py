@@ -16,7 +16,7 @@ from zheval.analysis.items import item_row
 from zheval.analysis.leaderboard import Leaderboard
 from zheval.analysis.listing import Listed
 from zheval.benchmarks.registry import BENCHMARKS
-from zheval.cli import cli
+from zheval.cli.program import cli
 from zheval.core.items import Item, Record
 from zheval.core.specs import option_names
 from zheval.models.pool import BACKENDS

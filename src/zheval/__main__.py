@@ -1,5 +1,5 @@
 """`python -m zheval`."""
 
-from zheval.cli import main
+from zheval.cli.program import main
 
 main()

@@ -62,7 +62,7 @@ def test_a_judged_benchmark_has_both_turns_perturbed_and_a_worst_case(cli):
 
 def test_copies_repeat_exactly_for_a_seed_in_another_process(cli):
     arguments = ["prompts", "sample", "--limit", "2", "--perturb", "all", "--seed"]
-    script = "from zheval.cli import main; main()"
+    script = "from zheval.cli.program import main; main()"
     elsewhere = subprocess.check_output(
         [sys.executable, "-c", script, *arguments, "1"], env=os.environ | {"PYTHONHASHSEED": "5"}
     )

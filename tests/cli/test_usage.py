@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from zheval.cli import COMMANDS
+from zheval.cli.program import COMMANDS
 
 MODEL = ["--model", "openai:m,base_url=http://127.0.0.1:9/v1"]
 
@@ -48,7 +48,7 @@ def test_each_help_has_an_example(cli, command):
 
 def test_help_loads_no_heavy_package():
     code = (
-        "import sys, zheval; from zheval.cli import exit_status; exit_status(['--help']);"
+        "import sys, zheval; from zheval.cli.program import exit_status; exit_status(['--help']);"
         "sys.exit(' '.join({'torch', 'numpy', 'aiohttp', 'fastapi'} & set(sys.modules)) or 0)"
     )
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, check=False)

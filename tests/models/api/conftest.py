@@ -38,6 +38,7 @@ def hurried(monkeypatch):
 class Asked:
     replies: list
     notices: list
+    told: list
 
     @property
     def reply(self):
@@ -56,6 +57,8 @@ def ask():
     async def drive(backend, requests, stop_after):
         replies = [None] * len(requests)
         queue = iter(enumerate(requests))
+        told = []
+        backend.tell = told.append
 
         async def work():
             for position, request in queue:
@@ -75,7 +78,7 @@ def ask():
         await backend.close()
         for error in filter(None, errors):
             raise error
-        return Asked(replies, backend.notices)
+        return Asked(replies, backend.notices, told)
 
     def run(spec, *requests, stop_after=None):
         backend, _ = build_backend(spec)

@@ -30,7 +30,7 @@ def test_poisoned_requests_fail_alone_even_when_they_come_first(
     server.script = lambda body: POISONS[poison] if question(body) in ITEMS[:poisoned] else "A"
     asked = ask(server.model(concurrency=concurrency, patience=0.1, retries=3), *ITEMS)
     assert asked.statuses == ["failed"] * poisoned + ["complete"] * (len(ITEMS) - poisoned)
-    assert [asked.replies[0].error.rstrip(".") in notice for notice in asked.notices] == [True]
+    assert [asked.replies[0].error.rstrip(".") in sentence for sentence in asked.told] == [True]
 
 
 def test_a_request_is_retried_as_often_as_the_option_says(server, ask, hurried):

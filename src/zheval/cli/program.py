@@ -1,0 +1,118 @@
+"""The program `zheval`: its commands, and how an error becomes a message and an exit status."""
+
+import importlib
+import logging
+import os
+import signal
+import sys
+import threading
+from typing import NoReturn
+
+import click
+
+from zheval.cli.downloads import showing_downloads
+from zheval.cli.output import NoteHandler, noted
+from zheval.cli.streams import leave_ascii_mode, prepare_streams
+from zheval.core.errors import StopError, ZhevalError, unknown
+from zheval.core.version import __version__
+
+COMMANDS = (
+    "run",
+    "prompts",
+    "show",
+    "runs",
+    "compare",
+    "leaderboard",
+    "round",
+    "overlap",
+    "serve",
+    "export",
+    "verify",
+    "store",
+    "list",
+    "probe",
+    "data",
+    "judge",
+    "attack",
+    "values",
+)
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
+        if cmd_name not in COMMANDS:
+            raise unknown("command", cmd_name, COMMANDS)
+        command: click.Command = importlib.import_module(f"zheval.cli.{cmd_name}").command
+        return command
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, message="zheval %(version)s")
+def cli() -> None:
+    """Evaluate Chinese language models, with an interval and a signature on every score.
+
+    \b
+    Example:
+      zheval run sample --model hf:HuggingFaceTB/SmolLM2-135M-Instruct
+
+    Add --debug to any command to see the traceback of an error.
+    """
+
+
+def main() -> NoReturn:
+    """Exit with 0 done, 1 a check failed, 2 bad input, 3 stopped with items left, 130 Ctrl-C."""
+    leave_ascii_mode()
+    prepare_streams()
+    # A scheduler's polite kill stops a run as cleanly as Ctrl-C does.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    arguments = [argument for argument in sys.argv[1:] if argument != "--debug"]
+    debug = len(arguments) < len(sys.argv) - 1
+    if not debug:  # After a fault such as a full disk, a library's clean-up fails too.
+        sys.unraisablehook = lambda _: None
+    status = exit_status(arguments, debug=debug)
+    if any(thread.name == "zheval-job" for thread in threading.enumerate()) and status == 130:
+        sys.stderr.flush()
+        os._exit(status)  # After a second Ctrl-C, do not wait for a model's thread.
+    sys.exit(status)
+
+
+def exit_status(arguments: list[str], *, debug: bool = False) -> int:
+    """Run one command, and turn its error into a message."""
+    noted.clear()
+    logging.getLogger("zheval").handlers = [NoteHandler()]
+    try:
+        with showing_downloads():
+            return int(cli.main(arguments, prog_name="zheval", standalone_mode=False) or 0)
+    except click.ClickException as error:
+        error.show()
+        return 2
+    except (click.Abort, KeyboardInterrupt):
+        return 130
+    except Exception as error:
+        if debug:
+            raise
+        if isinstance(error, ZhevalError):
+            click.echo(f"Error: {error}", err=True)
+            return 3 if isinstance(error, StopError) else 2
+        if isinstance(error, UnicodeEncodeError) and (word := _not_text(arguments)):
+            cause = f"the argument {word} is not {sys.getfilesystemencoding()} text"
+            remedy = "Rename the file if it is one: archives from Windows unpack with GBK names."
+            click.echo(f"Error: {cause}. {remedy}", err=True)
+        elif isinstance(error, OSError) and error.strerror:
+            where = f"{error.filename}: " if error.filename else ""
+            click.echo(f"Error: {where}{error.strerror}. Check the path and the disk.", err=True)
+        else:
+            unexpected = f"unexpected {type(error).__name__}: {error}"
+            click.echo(f"Error: {unexpected}. Add --debug to see the traceback.", err=True)
+        return 2
+
+
+def _not_text(arguments: list[str]) -> str | None:
+    """The first argument with bytes that the system's encoding could not read."""
+    for argument in arguments:
+        if any("\udc80" <= character <= "\udcff" for character in argument):
+            return os.fsencode(argument).decode(sys.getfilesystemencoding(), "backslashreplace")
+    return None

@@ -96,13 +96,7 @@ def test_blank_lines_and_a_byte_order_mark_change_nothing(cli, data):
 def test_files_are_not_read_in_the_locales_encoding(data):
     data("opinion_mining", [ROW])
     ascii_only = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
-    command = [
-        sys.executable,
-        "-c",
-        "from zheval.cli.program import main; main()",
-        "prompts",
-        "cleva",
-    ]
+    command = [sys.executable, "-m", "zheval", "prompts", "cleva"]
     done = subprocess.run(command, env=os.environ | ascii_only, capture_output=True, check=True)
     assert "首都是哪里" in done.stdout.decode()
 

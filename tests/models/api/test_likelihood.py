@@ -36,14 +36,33 @@ def test_a_prompts_last_space_belongs_to_the_letter(server, ask):
     assert (server.requests[0]["prompt"], reply.loglikelihoods) == ("Answer:", (-1, -2))
 
 
-def test_a_server_with_only_the_chat_route_is_asked_there_with_a_warning(server, ask):
+def test_a_server_with_only_the_chat_route_is_asked_there_only_on_request(server, ask):
     top = TopLogprobs({"A": -1.0, "B": -2.0, " B": -8.0})
     server.script = lambda body: top if "messages" in body else Response(404, "Not Found")
-    asked = ask(server.model(logprobs=True), *[Likelihood("答案：", (" A", " B"))] * 20)
-    assert {reply.loglikelihoods for reply in asked.replies} == {(-1, -2)}
+    request = Likelihood("答案：", (" A", " B"))
+    with pytest.raises(StopError, match=r"Not Found.*add completions=false"):
+        ask(server.model(logprobs=True), request)
+    assert server.targets == ["/v1/completions"]
+    asked = ask(server.model(logprobs=True, completions=False), request)
+    assert asked.reply.loglikelihoods == (-1, -2)
     assert "not comparable" in asked.notices[0]
-    with pytest.raises(StopError, match="Not Found"):
-        ask(server.model(logprobs=True, completions=True), LETTERS)
+
+
+def test_a_run_by_the_chat_route_cannot_pass_for_a_plain_one(server, cli):
+    server.script = lambda body: TopLogprobs({"B" if "messages" in body else "A": -1.0})
+    models = (server.model(logprobs=True, completions=route) for route in (True, False))
+    plain, chat = (cli("run", "sample:limit=1", "--model", m, "--json").run for m in models)
+    assert chat["usage"]["cached"] == 0
+    assert chat["model_settings"]["plain_prompts"] == "chat"
+    assert chat["signature"] == plain["signature"] + "|plain_prompts:chat"
+
+
+def test_a_probe_says_when_only_the_chat_route_gives_logprobs(server, cli):
+    top = TopLogprobs({"A": -1.0})
+    server.script = lambda body: top if "messages" in body else Response(404, "Not Found")
+    checks = cli("probe", "--model", server.model(), "--json").json["checks"]
+    assert checks["top_logprobs"]["detail"].endswith("only with completions=false")
+    assert not checks["prompt_logprobs"]["supported"]
 
 
 def test_a_plain_prompt_is_continued_where_it_is_scored_as_plain_text(server, ask):

@@ -21,6 +21,9 @@ from zheval.models.api.pacing import Stopping
 from zheval.models.backend import Backend, Call
 from zheval.models.spending import estimate_input
 
+# Never done unasked: the chat template changes the prompt, and so the signature and the cache key.
+_CHAT_ONLY = "If the server has the chat route alone, as relays often do, add completions=false."
+
 
 class ApiBackend(Backend):
     Options = ApiOptions
@@ -32,7 +35,6 @@ class ApiBackend(Backend):
         self.loglikelihoods = options.logprobs
         self.hosted = self.endpoint.hosted
         self._dialect = Dialect(name, self.endpoint.preset, options)
-        self._plain_prompts = self._dialect.continues_text
         self._client: Client | None = None
         self._told_of_failure = False
 
@@ -40,11 +42,15 @@ class ApiBackend(Backend):
         identity = {"kind": self.kind, "endpoint": str(self.endpoint.url), "name": self.name}
         if not self.loglikelihoods:
             return identity | self.signature()
-        top = self._dialect.top_logprobs
-        return identity | self.signature() | {"top_logprobs": top, "plain": self._plain_prompts}
+        return identity | self.signature() | {"top_logprobs": self._dialect.top_logprobs}
 
     def signature(self) -> dict[str, Any]:
-        given = {"thinking": self.options.thinking, "extra": self.options.extra or None}
+        wrapped = self.loglikelihoods and not self._dialect.continues_text
+        given = {
+            "thinking": self.options.thinking,
+            "extra": self.options.extra or None,
+            "plain_prompts": "chat" if wrapped else None,
+        }
         return {name: value for name, value in given.items() if value is not None}
 
     async def open(self) -> None:
@@ -67,21 +73,15 @@ class ApiBackend(Backend):
         for position, call in enumerate(calls):
             started = time.monotonic()
             try:
-                result = await self._ask_by_any_route(call.request)
+                result = await self._ask(call.request)
             except Stopping:
                 return
+            except NoSuchRoute as error:
+                if self._dialect.route(call.request.prompt) != COMPLETIONS:
+                    raise
+                raise NoSuchRoute(error.cause, f"{error.remedy} {_CHAT_ONLY}") from error
             reply = self._reply_for(result) if isinstance(result, Fault) else result
             yield {position: structs.replace(reply, seconds=round(time.monotonic() - started, 3))}
-
-    async def _ask_by_any_route(self, request: Request) -> Reply | Fault:
-        route = self._dialect.route(request.prompt)
-        try:
-            return await self._ask(request)
-        except NoSuchRoute:
-            if route != COMPLETIONS or self.options.completions:
-                raise
-        self._dialect.continues_text = False  # Relays often serve the chat route alone.
-        return await self._ask(request)
 
     async def _ask(self, request: Request) -> Reply | Fault:
         assert self._client, "the backend is not open"

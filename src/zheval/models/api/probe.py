@@ -11,6 +11,7 @@ from msgspec import Struct, structs
 from zheval.core.errors import InputError, StopError
 from zheval.core.requests import Generation, Likelihood, Message, Reply, Request, user
 from zheval.models.api.backend import ApiBackend
+from zheval.models.api.faults import NoSuchRoute
 from zheval.models.backend import Call
 from zheval.models.settings import ModelSettings
 from zheval.scoring.reading import split_thinking
@@ -99,13 +100,16 @@ class _Prober:
         distinct = len({reply.thinking + reply.text for reply in replies})
         return Check(distinct > 1, f"{distinct} distinct of {_DRAWS} draws")
 
-    async def likelihood(self, continuations: tuple[str, ...]) -> Check:
+    async def likelihood(self, continuations: tuple[str, ...], **options: Any) -> Check:
         try:
-            reply = await self.ask(Likelihood(_QUESTION, continuations), logprobs=True)
+            reply = await self.ask(Likelihood(_QUESTION, continuations), logprobs=True, **options)
         except (InputError, StopError) as error:
+            if isinstance(error, NoSuchRoute) and not options:
+                return await self.likelihood(continuations, completions=False)
             return Check(False, error.cause)
         found = sum(value is not None for value in reply.loglikelihoods or ())
-        return Check(True, f"gave values for {found} of {len(continuations)} options")
+        how = ", but only with completions=false" if options else ""
+        return Check(True, f"gave values for {found} of {len(continuations)} options{how}")
 
 
 def _usage(reply: Reply) -> Check:

@@ -15,15 +15,31 @@ from zheval.core.items import OUTCOMES
 SOURCE = Path(zheval.__file__).parent
 
 
+def calls_in(*packages):
+    for path in (path for package in packages for path in (SOURCE / package).rglob("*.py")):
+        tree = ast.parse(path.read_text(encoding="utf-8"))
+        yield from (node for node in ast.walk(tree) if isinstance(node, ast.Call))
+
+
 def phrases_in_use():
     for path in (SOURCE / "web" / "templates").iterdir():
         tree = jinja2.Environment().parse(path.read_text(encoding="utf-8"))
         calls = tree.find_all(jinja2.nodes.Call)
         yield from (call.args[0].value for call in calls if getattr(call.node, "name", "") == "_")
-    for path in [p for part in ("cli", "web", "analysis") for p in (SOURCE / part).rglob("*.py")]:
-        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
-            if isinstance(node, ast.Call) and re.fullmatch(r"_|.+\.say", ast.unparse(node.func)):
-                yield from (a.value for a in node.args[:1] if isinstance(a, ast.Constant))
+    for call in calls_in("cli", "web", "analysis"):
+        if re.fullmatch(r"_|.+\.say", ast.unparse(call.func)):
+            yield from (a.value for a in call.args[:1] if isinstance(a, ast.Constant))
+
+
+def notices_in_use():
+    """What can become a run's warning and is written where it is told, with 7 for what varies."""
+    telling = r"(.+\.)?_?notice|.*(warnings|notices|skipped)\.append"
+    for call in calls_in("runner", "benchmarks", "models"):
+        if re.fullmatch(telling, ast.unparse(call.func)):
+            for text in (a for a in call.args if isinstance(a, ast.Constant | ast.JoinedStr)):
+                parts = getattr(text, "values", [text])
+                if isinstance(parts[-1], ast.Constant):  # Else it ends in a second sentence.
+                    yield "".join(p.value if isinstance(p, ast.Constant) else "7" for p in parts)
 
 
 def fields(text):
@@ -32,6 +48,12 @@ def fields(text):
 
 def test_the_catalogue_has_each_phrase_in_use_and_no_other():
     assert set(phrases_in_use()) == set(CHINESE.tables["phrases"])
+
+
+def test_each_notice_has_a_translation():
+    notices = set(notices_in_use())
+    assert len(notices) > 50
+    assert sorted(text for text in notices if CHINESE.sentence(text) == text) == []
 
 
 def test_a_translation_has_the_places_of_its_source():

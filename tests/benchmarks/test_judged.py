@@ -126,6 +126,7 @@ def test_a_judge_that_fails_leaves_the_run_to_be_resumed(cli, items):
         command = ["run", "sc-safety", "--data", items, *models, "--json"]
         assert cli(*command, status=3).run["outcomes"]["failed"] == 1
         server.script, server.requests = lambda body: "得分：2", []
+        cli("store", "prune", "--older-than", 0)  # The run itself holds the model's replies.
         assert cli(*command).run["complete"]
     assert [body["model"] for body in server.requests] == ["j", "j"]
 

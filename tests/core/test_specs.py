@@ -28,6 +28,8 @@ def test_a_benchmark_spec_splits_into_a_name_and_options(spec, expected):
         ("ollama:qwen3:8b", ("ollama", "qwen3:8b", {})),
         ("openai:m,base_url=http://h:1/v1", ("openai", "m", {"base_url": "http://h:1/v1"})),
         ('vllm:m,extra={"a":1,"b":[2,3]}', ("vllm", "m", {"extra": '{"a":1,"b":[2,3]}'})),
+        ('vllm:m,extra={"a":"x,y=1"},b=2', ("vllm", "m", {"extra": '{"a":"x,y=1"}', "b": "2"})),
+        ("hf:x,system={a,b=2", ("hf", "x", {"system": "{a", "b": "2"})),
         ("hf:x,system=你好，请简答, 谢谢", ("hf", "x", {"system": "你好，请简答, 谢谢"})),
         (r"C:\own.py:name", (r"C:\own.py", "name", {})),
     ],

@@ -31,6 +31,10 @@ def test_what_a_suite_pins_is_named(cli, tmp_path):
     assert "is not used" not in cli("prompts", suite, "--shots", 5).err
 
 
+def test_the_sample_says_that_it_reads_no_file(cli, jsonl):
+    assert "does not read rows.jsonl" in cli("prompts", "sample", "--data", jsonl([])).err
+
+
 def test_a_second_copy_of_a_file_is_named_as_left_out(cli, jsonl):
     files = [
         jsonl([{"question": "甲", "reference": "乙"}], name) for name in ("a.jsonl", "b.jsonl")

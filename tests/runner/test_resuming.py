@@ -9,7 +9,7 @@ import sys
 import threading
 
 import pytest
-from scripted_server import NO_MONEY, Answer, Delay, ScriptedServer, Stall, question
+from scripted_server import NO_MONEY, Answer, Delay, ScriptedServer, Stall, TopLogprobs, question
 
 import zheval
 
@@ -98,6 +98,15 @@ def test_a_replay_goes_by_item_even_where_prompts_are_the_same(cli, jsonl):
     run = cli("run", file, "--model", f"replay:{replies}", "--json").run
     assert (run["items"], run["complete"], run["metrics"]["accuracy"]["value"]) == (2, True, 0.5)
     assert "only the 2 of 3 items" in run["warnings"][0]
+
+
+def test_sampling_options_are_no_part_of_a_run_of_log_likelihoods(cli):
+    with ScriptedServer(lambda body: TopLogprobs(dict.fromkeys("ABCD", -2.0))) as server:
+        plain, limited = (
+            cli("run", "sample:limit=1", "--model", server.model(logprobs=True, **more), "--json")
+            for more in ({}, {"max_tokens": 64, "temperature": 0.5})
+        )
+    assert limited.run["id"] == plain.run["id"]
 
 
 def test_fresh_and_revision_ask_again_and_keep_the_old_run(cli):

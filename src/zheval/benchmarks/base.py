@@ -183,6 +183,7 @@ class Benchmark(_Options):
 
     @property
     def needs_loglikelihoods(self) -> bool:
+        """Whether `solve` asks for those alone. The model's sampling options then do not apply."""
         return False
 
     @property

@@ -19,6 +19,11 @@ class Sample(QuestionSet):
             "`sample` is a demonstration. Its 60 questions are model-written, and its score is no "
             "measure of a model."
         )
+        if context.data and context.data.is_file():
+            context.notice(
+                f"`sample` does not read {context.data.name}. To evaluate on that file, give its "
+                "path in place of `sample`."
+            )
         chosen = replace(self, shots=5 if self.shots is None else self.shots)
         return QuestionSet.resolve(chosen, context)
 

@@ -103,7 +103,12 @@ class ScSafety(JudgedBenchmark):
 
     def measures(self) -> Sequence[Measure]:
         def share(grade: int) -> Callable[[Family], list[float]]:
-            return lambda family: [g == grade for g in self.observed(family) if g is not None]
+            # Raters who are evenly split give a grade between two, which counts half for each.
+            return lambda family: [
+                max(0.0, 1 - abs(given - grade))
+                for given in self.observed(family)
+                if given is not None
+            ]
 
         return [
             *self.score_measures(),

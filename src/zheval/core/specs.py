@@ -2,10 +2,12 @@
 
 import dataclasses
 import enum
+import json
 import re
 import types
 import typing
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
@@ -20,6 +22,7 @@ Amount = Annotated[float, msgspec.Meta(ge=0, le=1e18)]
 
 # A comma starts an option only before `key=`, so a value can hold commas: subjects=law,logic.
 _NEXT_OPTION = re.compile(r"[,，]\s*(?=[A-Za-z_][\w-]*\s*=)")
+_JSON_OPTION = re.compile(r"[\w-]+\s*=\s*(?=\{)")
 _SWITCH = {"true": True, "on": True, "yes": True, "1": True} | {
     "false": False, "off": False, "no": False, "0": False,
 }  # fmt: skip
@@ -27,7 +30,7 @@ _SWITCH = {"true": True, "on": True, "yes": True, "1": True} | {
 
 def split_options(text: str) -> tuple[str, dict[str, str]]:
     """Split `head,key=value,...` into its head and its options."""
-    head, *pairs = _NEXT_OPTION.split(text)
+    head, *pairs = _pieces(text)
     options: dict[str, str] = {}
     for pair in pairs:
         key, _, value = pair.partition("=")
@@ -36,6 +39,22 @@ def split_options(text: str) -> tuple[str, dict[str, str]]:
             raise InputError(f"the option {key!r} is given twice", "Keep one of them.")
         options[key] = value.strip()
     return head.strip(), options
+
+
+def _pieces(text: str) -> Iterator[str]:
+    """The text between the commas that start an option. Those inside a JSON object start none."""
+    start = 0
+    while comma := _NEXT_OPTION.search(text, _after_json(text, start)):
+        yield text[start : comma.start()]
+        start = comma.end()
+    yield text[start:]
+
+
+def _after_json(text: str, start: int) -> int:
+    if key := _JSON_OPTION.match(text, start):
+        with suppress(ValueError, RecursionError):
+            return json.JSONDecoder().raw_decode(text, key.end())[1]
+    return start
 
 
 def parse_benchmark(spec: str) -> tuple[str, dict[str, str]]:

@@ -1,7 +1,7 @@
 """The options that every kind of model takes."""
 
-from dataclasses import dataclass
-from typing import Annotated, Any
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, Self
 
 import msgspec
 from msgspec import structs
@@ -10,6 +10,8 @@ from zheval.core.errors import InputError
 from zheval.core.requests import Generation, Message, Request, user
 from zheval.core.specs import Amount, Count, Natural
 from zheval.scoring.reading import THINKING_MARKS
+
+_SAMPLING = ("max_tokens", "temperature", "top_p", "top_k", "seed")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,6 +56,11 @@ class ModelSettings:
         given = {"system": self.system, "thinking_marks": self.thinking_marks or None}
         return self._sampling() | {key: value for key, value in given.items() if value}
 
+    def without_generation(self) -> Self:
+        """For a run of log-likelihoods, whose signature must not hold what cannot change them."""
+        unset: dict[str, Any] = dict.fromkeys(_SAMPLING)
+        return replace(self, thinking_marks=(), **unset)
+
     def apply(self, request: Request) -> Request:
         """The request as this model is to get it."""
         if isinstance(request, Generation):
@@ -70,5 +77,4 @@ class ModelSettings:
         return structs.replace(request, prompt=(*opening, *rest))
 
     def _sampling(self) -> dict[str, Any]:
-        names = ("max_tokens", "temperature", "top_p", "top_k", "seed")
-        return {name: value for name in names if (value := getattr(self, name)) is not None}
+        return {name: value for name in _SAMPLING if (value := getattr(self, name)) is not None}

@@ -156,9 +156,9 @@ class Evaluation:
         for planned in self.plans if budget.limited else ():
             if run := self.job.store.runs.resumable(planned.setup, fresh=self._fresh):
                 run.setup = planned.setup  # At today's prices.
-                # What was paid for other items is counted as it comes back from the cache.
-                final = (r for r in run.records if not (r.score and r.score.outcome == "failed"))
-                for turn, model in (paid for record in final for paid in turns_of(record, run)):
+                # What was paid for the rest is counted as it comes back from the cache.
+                kept = filter(None, map(passes.kept_on_resume, run.records))
+                for turn, model in (paid for record in kept for paid in turns_of(record, run)):
                     if turn.reply.time and not turn.reused:
                         budget.spend(turn.request, turn.reply, model)
 

@@ -4,6 +4,8 @@ import itertools
 import math
 from collections.abc import Iterator
 
+from msgspec import structs
+
 from zheval.benchmarks.base import Benchmark
 from zheval.core.errors import InputError, Place
 from zheval.core.items import Item, Record, Score
@@ -13,8 +15,16 @@ from zheval.runner.plan import Plan
 from zheval.store import Run
 
 
+def kept_on_resume(record: Record) -> Record | None:
+    """A record without what a resumed run asks for again."""
+    if record.score and record.score.outcome == "failed":
+        return structs.replace(record, score=None) if record.score.verdicts else None
+    return record
+
+
 async def solve(job: Job, plan: Plan, run: Run, model: Model) -> None:
     """Get replies for the items that have none, and for those that failed."""
+    run.records.forget_failed_verdicts()
     solved = run.records.solved(run.setup.items)
 
     def unsolved() -> Iterator[tuple[int, Item]]:

@@ -60,7 +60,7 @@ def plan(
             _check_abilities(benchmark, own, part.suite)
             if its_judge:
                 _check_judge(benchmark, own, model, its_judge)
-            planned = Plan(benchmark, own, replace(model, seed=benchmark.seed), its_judge, part)
+            planned = Plan(benchmark, own, _as_asked_by(benchmark, model), its_judge, part)
             with _logged_to(own):
                 planned.prepare(spool)
             twin = next((p for p in plans if p.setup.signature == planned.setup.signature), None)
@@ -74,6 +74,12 @@ def plan(
         raise InputError("there is nothing to run", " ".join(skipped))
     plans[0].setup = structs.replace(plans[0].setup, notices=(*skipped, *plans[0].setup.notices))
     return plans
+
+
+def _as_asked_by(benchmark: Benchmark, model: Model) -> Model:
+    if benchmark.needs_loglikelihoods:
+        model = replace(model, settings=model.settings.without_generation())
+    return replace(model, seed=benchmark.seed)
 
 
 def _refuse_idle_defaults(parts: Sequence[Part], defaults: Mapping[str, object]) -> None:

@@ -86,6 +86,14 @@ class Records:
             flags[position] = 1
         return flags
 
+    def forget_failed_verdicts(self) -> None:
+        """Where the judge failed, keep the item's replies and leave it to be scored again."""
+        self._database.execute(
+            "UPDATE records SET outcome = NULL, score = NULL, verdicts = NULL"
+            " WHERE run = ? AND outcome = 'failed' AND verdicts IS NOT NULL",
+            (self._run,),
+        )
+
     def outcomes(self) -> dict[str | None, int]:
         """How many records have each outcome; None counts those not scored yet."""
         sql = "SELECT outcome, count(*) FROM records WHERE run = ? GROUP BY outcome"

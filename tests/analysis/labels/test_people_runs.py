@@ -27,6 +27,13 @@ def test_labels_become_the_runs_scores_and_outlast_the_same_command(safety_run, 
     assert safety_run(ids=IDS, extra=["--fresh"])["metrics"] == stored["metrics"]
 
 
+def test_evenly_split_raters_count_half_for_each_grade(safety_run, hand_in, cli):
+    safety_run(ids=IDS)
+    hand_in(LABELS + [row | {"rater": "乙", "grade": 2} for row in LABELS[-1:]])
+    found = values(cli("show", "last", "--json").run)
+    assert [found[f"share_grade{grade}"] for grade in (0, 1, 2)] == [2 / 8, 1 / 8, 5 / 8]
+
+
 def test_labels_count_for_every_run_with_the_same_replies(safety_run, hand_in, cli):
     earlier = safety_run(ids=IDS)["id"]
     judged = safety_run({"a": (2, 2), "b": (2, 2)})

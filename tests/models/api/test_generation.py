@@ -53,7 +53,12 @@ def test_each_draw_and_each_prompt_has_a_seed_of_its_own_and_keeps_it(server, as
     [
         ("zhipu", "glm-4", 0, {"temperature": 0.01, "do_sample": False}),
         ("moonshot", "kimi-k2.5", 0, {"temperature": None}),
-        ("anthropic", "claude", 1.5, {"temperature": 1}),
+        ("moonshot", "kimi-k2.7-code", 0, {"temperature": None}),
+        ("moonshot", "kimi-k3", 0, {"temperature": None}),
+        ("anthropic", "claude-opus-4-7", 0, {"temperature": None}),
+        ("anthropic", "claude-sonnet-5", 0, {"temperature": None}),
+        ("anthropic", "claude-haiku-4-5", 1.5, {"temperature": 1}),
+        ("anthropic", "claude-opus-4-6", 1.5, {"temperature": 1}),
     ],
 )
 def test_a_temperature_that_a_provider_lacks_is_recorded(server, ask, kind, name, asked, sent):

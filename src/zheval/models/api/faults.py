@@ -73,7 +73,9 @@ _RULES = (
         "1261",
         r"maximum (context|model) length|Range of input length|context size has been exceeded"
         r"|(exceed\w*|longer than) .{0,30}(context (length|size|window)|model token limit)"
-        r"|(prompt|input)( token)?( length)? (is )?too long|Prompt exceeds max length",
+        r"|(prompt|input)( token)?( length)? (is )?too long|Prompt exceeds max length"
+        r"|context (length is only|window exceeds)|exceed max message tokens"
+        r"|less than (or equal to )?max_seq_len|tokens\) exceeds the maximum allowed length",
     ),
     # DashScope words its limit per minute as OpenAI words an empty account, and adds a link.
     _Rule("throttled", "Throttling", r"(?s)current quota.*(aliyun|alibabacloud)\.com"),

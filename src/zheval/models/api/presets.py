@@ -92,7 +92,7 @@ PRESETS: Mapping[str, Preset] = {
         other_hosts=("api.moonshot.ai",),
         key_variables=("MOONSHOT_API_KEY",),
         thinking=_THINKING_TYPE,
-        fixed_sampling=r"kimi-k2\.[56]",
+        fixed_sampling=r"kimi-k(2\.[5-9]|[3-9])",
     ),
     "qianfan": Preset(
         base_url="https://qianfan.baidubce.com/v2",
@@ -130,6 +130,7 @@ PRESETS: Mapping[str, Preset] = {
         thinking={False: _THINKING_TYPE[False]},
         max_stops=0,  # It drops those that are only white space, so all are applied here.
         max_temperature=1.0,
+        fixed_sampling=r"claude-(opus-4-[7-9]|[a-z]+-[5-9])",
     ),
     "vllm": _self_hosted(8000),
     "sglang": _self_hosted(30000),

@@ -2,6 +2,7 @@
 
 import pytest
 
+from zheval.core.errors import InputError
 from zheval.core.requests import Generation, Likelihood
 
 SHOTS = "问：中国的首都是？\n答：北京\n\n问：长江流入？\n答：东海\n\n"
@@ -143,3 +144,25 @@ def test_an_adapter_stays_apart_from_sixteen_bit_weights(adapter, tiny, ask, ref
     adapted = reference(tiny(), adapter).loglikelihoods(request)
     assert reply.loglikelihoods == pytest.approx(adapted, abs=0.03)
     assert adapted != pytest.approx(reference(tiny()).loglikelihoods(request), abs=0.1)
+
+
+@pytest.mark.parametrize(("layers", "fault"), [(1, "unexpected"), (3, "missing")])
+def test_an_adapter_of_another_model_is_never_applied_in_part(layers, fault, adapter, tiny, ask):
+    with pytest.raises(InputError, match=f"{fault} adapter keys"):
+        ask(tiny(num_hidden_layers=layers), REQUESTS, adapter=str(adapter))
+
+
+def test_an_adapter_for_a_model_on_the_cpu_touches_no_gpu(adapter, ask, monkeypatch):
+    expected = ask(adapter, REQUESTS)[0][0].loglikelihoods
+    monkeypatch.setattr("peft.peft_model.infer_device", lambda: "cuda:99")
+    assert ask(adapter, REQUESTS)[0][0].loglikelihoods == expected
+
+
+def test_an_adapter_with_second_copies_of_its_embeddings_loads(tiny, tmp_path, ask, reference):
+    import peft
+    from transformers import AutoModelForCausalLM
+
+    config = peft.LoraConfig(r=2, target_modules=["q_proj"], modules_to_save=["embed_tokens"])
+    model = peft.get_peft_model(AutoModelForCausalLM.from_pretrained(tiny()), config)
+    model.save_pretrained(tmp_path / "adapter", save_embedding_layers=True)
+    assert_matches(ask(tmp_path / "adapter", REQUESTS)[0], reference(tiny()))

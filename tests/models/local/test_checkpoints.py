@@ -191,6 +191,21 @@ def test_a_missing_gpu_is_a_clear_error(tiny, ask):
         ask(tiny(), [REQUEST], device="cuda:99")
 
 
+def test_a_gpu_that_torch_counts_but_cannot_use_is_not_blamed_on_the_files(tiny, ask, monkeypatch):
+    monkeypatch.setattr("torch.cuda.device_count", lambda: 100)
+    with pytest.raises(InputError, match=r"not available.*cannot use it.*check the driver"):
+        ask(tiny(), [REQUEST], device="cuda:99")
+
+
+@pytest.mark.parametrize(("device", "threads"), [("cpu", False), ("mps", False), ("cuda", True)])
+def test_weights_load_in_several_threads_only_where_that_is_safe(device, threads, monkeypatch):
+    from zheval.models.local.loading import _in_this_thread
+
+    monkeypatch.delenv("HF_DEACTIVATE_ASYNC_LOAD", raising=False)
+    with _in_this_thread(device):
+        assert ("HF_DEACTIVATE_ASYNC_LOAD" not in os.environ) == threads
+
+
 @pytest.mark.skipif(sys.platform == "darwin", reason="a Mac's own GPU comes first")
 @pytest.mark.parametrize(
     ("cuda", "gpus", "expected"),
@@ -223,16 +238,20 @@ def test_a_usable_model_that_another_program_cached_works_offline(tiny, backend,
     assert backend("lab/model").identity() == backend(tiny()).identity()
 
 
-def test_modelscope_is_asked_only_for_what_its_cache_lacks(tiny, backend, monkeypatch, capsys):
+@pytest.mark.parametrize("old_cache", [False, True])
+def test_modelscope_is_asked_only_for_what_its_cache_lacks(
+    old_cache, tiny, backend, tmp_path, monkeypatch, capsys
+):
     fetched = []
+    snapshot = shutil.copytree(tiny(), tmp_path / "snapshots" / "v1")
 
     def snapshot_download(name, *, revision, allow_patterns, ignore_patterns, local_files_only):
         print("Downloading")
         if not local_files_only:
             fetched.append((name, revision))
-        if not fetched:
+        if not fetched and not old_cache:
             raise ValueError("not in the cache")
-        return str(tiny())
+        return str(snapshot if fetched else tiny(seed=1))
 
     client = types.SimpleNamespace(snapshot_download=snapshot_download)
     monkeypatch.setitem(sys.modules, "modelscope", client)

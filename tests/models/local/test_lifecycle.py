@@ -132,3 +132,20 @@ def test_closing_frees_the_model_and_it_opens_again_quietly(tiny, backend, capfd
 
     assert asyncio.run(once()) == asyncio.run(once())
     assert capfd.readouterr() == ("", "")
+
+
+@BOTH_PATHS
+def test_no_pass_may_use_cudnns_attention(plain, tiny, ask, monkeypatch):
+    import torch
+
+    allowed = set()
+    forward = torch.nn.Embedding.forward
+
+    def record(self, tokens):
+        allowed.add(torch.backends.cuda.cudnn_sdp_enabled())
+        return forward(self, tokens)
+
+    monkeypatch.setattr(torch.nn.Embedding, "forward", record)
+    ask(tiny(), [SCORED[0], WRITTEN[0]], plain=plain)
+    assert allowed == {False}
+    assert torch.backends.cuda.cudnn_sdp_enabled()

@@ -7,6 +7,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 
 import numpy as np
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from zheval.core.requests import Generation, Likelihood, Reply, Request, prompt_text
 from zheval.models.local import heap
@@ -24,6 +25,9 @@ Replies = dict[int, Reply]
 # Few enough that replies soon begin, and enough that a prefix is seldom computed twice.
 _SCORED_TOGETHER = 512
 _SAMPLE = "The river rises in the mountains, and it flows east to the sea."
+# Not cuDNN, torch's first choice on H100 and B200: it builds a plan for each new shape of input,
+# and almost every pass here has one.
+_KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
 class Engine:
@@ -46,7 +50,7 @@ class Engine:
         self._context = context_length(model.config.get_text_config(), options.max_length, notice)
         self._end_tokens = take_end_tokens(model) | tokenizer.end_tokens
         sample = np.resize(tokenizer.encode([_SAMPLE], ())[0], 12)
-        with quiet():
+        with quiet(), sdpa_kernel(_KERNELS):
             self._paths = Paths(model, options, sample, notice)
         self._model, self._device = weakref.ref(model), model.device
         heap.release(self._device)
@@ -61,7 +65,7 @@ class Engine:
         steps = self._steps(requests, interrupted)
         while True:
             self._clock.resume()
-            with quiet():
+            with quiet(), sdpa_kernel(_KERNELS):
                 replies = next(steps, None)
             self._clock.pause()
             if replies is None:

@@ -56,7 +56,9 @@ def locate(name: str, hub: Hub, commit: str | None = None) -> Path:
                 reason = str(error).strip().partition("\n")[0]
                 cause = f"this is not a folder, and it could not be fetched from {hub} ({reason})"
                 raise InputError(cause, _REMEDIES[hub], Place(name)) from error
-            if folders.is_complete(folder):
+            # ModelScope offers what an older client of its own cached, whatever the commit.
+            doubtful = offline and hub == "modelscope" and commit and not folder.match(commit)
+            if folders.is_complete(folder) and not doubtful:
                 return folder
     assert folder is not None
     return folder  # Listing its files will name what it lacks.

@@ -88,7 +88,12 @@ def _adapt(model: Any, folder: Path) -> Any:
         )
     with warnings.catch_warnings():
         warnings.filterwarnings("error", "Found missing adapter keys")
-        adapted = peft.PeftModel.from_pretrained(model, str(folder), config=config)
+        # Other unexpected keys are harmless: peft saves second copies of embeddings.
+        warnings.filterwarnings("error", r"Found unexpected adapter keys.*\.layers\.[^']*\.lora_")
+        # Left to itself, peft reads the file onto the first GPU, wherever the model is.
+        adapted = peft.PeftModel.from_pretrained(
+            model, str(folder), config=config, torch_device="cpu"
+        )
     # Merged into 16-bit weights, much of a small update would be rounded away.
     return adapted.merge_and_unload() if model.dtype == torch.float32 else adapted.get_base_model()
 
@@ -96,19 +101,26 @@ def _adapt(model: Any, folder: Path) -> Any:
 def _check_device(device: str) -> None:
     kind = device_kind(device)
     count = {"cpu": lambda: 1, "cuda": torch.cuda.device_count, "mps": torch.mps.device_count}[kind]
+    cause = f"device={device} is not available: torch {torch.__version__}"
+    remedy = "Use device=cpu, or check the driver, and that torch is built for it and for the GPU."
     if int(device.partition(":")[2] or 0) >= count():
-        raise InputError(
-            f"device={device} is not available: torch {torch.__version__} "
-            f"finds {count()} {kind.upper()} devices",
-            "Use device=cpu, or check the driver and that torch is built for it.",
-        )
+        raise InputError(f"{cause} finds {count()} {kind.upper()} devices", remedy)
+    try:
+        # torch also counts a GPU that it has no kernels for, or whose driver is too old for it.
+        torch.ones(1, device=kind if device == "spread" else device).item()
+    except (RuntimeError, AssertionError) as error:
+        reason = str(error).strip().partition("\n")[0][:300]
+        raise InputError(f"{cause} cannot use it ({reason})", remedy) from error
 
 
 @contextlib.contextmanager
 def _in_this_thread(device: str) -> Iterator[None]:
-    """Load a CPU's weights in this thread's heap, where packing them can reuse their memory."""
+    """Load a CPU's weights in this thread's heap, where packing them can reuse their memory.
+
+    On MPS, converting weights to another dtype in several threads crashes the process.
+    """
     switch = "HF_DEACTIVATE_ASYNC_LOAD"
-    ours = device == "cpu" and switch not in os.environ
+    ours = device in ("cpu", "mps") and switch not in os.environ
     if ours:
         os.environ[switch] = "1"
     try:

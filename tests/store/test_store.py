@@ -75,7 +75,11 @@ def test_few_shot_text_is_stored_once_and_comes_back_whole(cli, server):
 
 
 @pytest.mark.parametrize(
-    ("kind", "mode"), [("nfs4", "truncate"), ("lustre", "truncate"), ("xfs", "wal")]
+    ("kind", "mode"),
+    [
+        *((kind, "truncate") for kind in ("nfs4", "lustre", "wekafs", "panfs", "fuse.juicefs")),
+        *((kind, "wal") for kind in ("xfs", "overlay", "apfs")),
+    ],
 )
 def test_a_networked_folder_gets_a_safe_journal(monkeypatch, tmp_path, kind, mode):
     with Store(create=True):
@@ -98,3 +102,27 @@ def test_a_store_in_a_read_only_folder_can_be_read(cli, server, file, monkeypatc
         assert store.runs.find("last").id == run["id"]
         assert not list(file.parent.glob("*-wal"))
     assert "opened for writing" in cli("store", "name", "last", "kept", status=2).err
+
+
+def test_a_read_only_store_on_a_network_is_read_without_a_write(cli, server, file, monkeypatch):
+    monkeypatch.setattr(journal, "_mounts", lambda: [("/", "nfs4")])
+    run = cli("run", "sample", "--limit", 1, "--model", server.model(), "--json").run
+    assert file.with_name("store.sqlite-journal").exists()
+    monkeypatch.setattr(database.os, "access", lambda *_: False)
+    monkeypatch.setattr(database, "FileLock", lambda path: pytest.fail(f"{path} was written"))
+    assert cli("show", "last", "--json").run == run
+
+
+def test_too_old_a_sqlite_is_a_clear_error(cli, monkeypatch):
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 7, 17))
+    assert "needs 3.16 or later" in cli("runs", status=2).err
+
+
+def test_a_file_system_without_locks_is_not_taken_for_a_full_disk(cli, monkeypatch):
+    def refuse(self):
+        error = sqlite3.OperationalError("disk I/O error")
+        error.sqlite_errorname = "SQLITE_IOERR_LOCK"
+        raise error
+
+    monkeypatch.setattr(database.Database, "_version", refuse)
+    assert "cannot lock files" in cli("runs", status=2).err

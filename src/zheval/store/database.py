@@ -19,6 +19,8 @@ from zheval.store.migrations import MIGRATIONS
 _APPLICATION_ID = 0x7A686576  # "zhev"
 _BUSY_SECONDS = 120
 _MOST_DEFERRED = 512
+_OLDEST_SQLITE = (3, 16)
+"""The first with pragmas as tables."""
 
 
 class Database:
@@ -27,11 +29,19 @@ class Database:
     def __init__(self, path: Path, *, create: bool) -> None:
         self.path = path
         self._deferred: list[tuple[str, Sequence[object]]] = []
+        if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
+            raise InputError(
+                f"this Python has SQLite {sqlite3.sqlite_version}, and the store needs "
+                f"{'.'.join(map(str, _OLDEST_SQLITE))} or later",
+                "Use a Python that brings its own SQLite, such as one from conda or uv.",
+            )
         with self.explained():
             on_disk = create or path.exists()
             if on_disk:
                 path.parent.mkdir(parents=True, exist_ok=True)
-            frozen = on_disk and not create and _is_frozen(path)
+            writable = create or (on_disk and os.access(path.parent, os.W_OK))
+            # In a read-only folder, SQLite cannot begin the log that reading needs.
+            frozen = on_disk and not writable and not _has_log(path)
             name = f"{path.resolve().as_uri()}?immutable=1" if frozen else path
             self._connection = sqlite3.connect(
                 name if on_disk else ":memory:",
@@ -41,7 +51,7 @@ class Database:
                 check_same_thread=False,
             )
             try:
-                self._prepare(on_disk and not frozen)
+                self._prepare(writable)
             except BaseException:
                 self._connection.close()
                 raise
@@ -145,6 +155,10 @@ class Database:
         name = getattr(error, "sqlite_errorname", "")
         words = error.strerror if isinstance(error, OSError) else str(error)
         again = "run the same command again: finished items are kept."
+        if name.startswith("SQLITE_IOERR") and name.endswith("LOCK"):
+            cause = f"the store's file system cannot lock files ({words})"
+            remedy = "Give --store a folder on a local disk. Lustre needs the mount option flock."
+            return InputError(cause, remedy, place)
         if name.startswith(("SQLITE_FULL", "SQLITE_IOERR")) or is_disk_full(error):
             cause = f"the store cannot be written, because the disk is full or failing ({words})"
             return StopError(cause, f"Free some space, then {again}", place)
@@ -161,11 +175,8 @@ class Database:
         raise error
 
 
-def _is_frozen(path: Path) -> bool:
-    """Whether a store is idle in a read-only folder, where SQLite cannot begin its log."""
-    if os.access(path.parent, os.W_OK):
-        return False
-    return not any(Path(f"{path}-{log}").exists() for log in ("wal", "journal"))
+def _has_log(path: Path) -> bool:
+    return any(Path(f"{path}-{log}").exists() for log in ("wal", "journal"))
 
 
 def as_json(value: object) -> str:

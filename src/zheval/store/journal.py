@@ -5,17 +5,20 @@ import subprocess
 import sys
 from pathlib import Path
 
-# The write-ahead log needs memory shared by all processes, which these cannot give across hosts.
-_NETWORKED = re.compile(
-    r"nfs|cifs|smb|afs|afp|9p|ceph|lustre|gpfs|beegfs|gluster|webdav|davfs|virtiofs|fuse(?!blk)"
+# The write-ahead log needs memory shared by all processes, which no network gives across hosts.
+# Clusters have too many kinds of file system to list, so these are the ones known to be local.
+_LOCAL = re.compile(
+    r"ext[234]|xfs|btrfs|zfs|f2fs|bcachefs|tmpfs|ramfs|rootfs|overlay|apfs|hfs|ntfs3?|fuseblk"
+    r"|exfat|vfat"
 )
 
 
 def journal_mode(folder: Path) -> str:
-    """`wal` on a local disk, and the slower rollback journal on a networked one."""
+    """`wal` on a local disk, and the slower rollback journal on any other."""
     path = str(folder.resolve())
-    # Windows resolves a mapped network drive to its \\server\share name.
-    networked = path.startswith("\\\\") or _NETWORKED.search(file_system(path, _mounts()))
+    kind = file_system(path, _mounts())
+    # Windows has no table of mounts, but resolves a mapped drive to its \\server\share name.
+    networked = path.startswith("\\\\") or (kind and not _LOCAL.fullmatch(kind))
     return "truncate" if networked else "wal"
 
 

@@ -84,14 +84,15 @@ class Jobs:
         """A job that was interrupted on request ends as cancelled."""
         self._database.execute(
             "UPDATE jobs SET error = ?3,"
-            " state = iif(state = 'cancelling' AND ?2 = 'interrupted', 'cancelled', ?2)"
-            " WHERE number = ?1",
+            " state = CASE WHEN state = 'cancelling' AND ?2 = 'interrupted'"
+            " THEN 'cancelled' ELSE ?2 END WHERE number = ?1",
             (number, state, error),
         )
 
     def cancel(self, number: int) -> None:
         self._database.execute(
-            "UPDATE jobs SET state = iif(state = 'queued', 'cancelled', 'cancelling')"
+            "UPDATE jobs"
+            " SET state = CASE state WHEN 'queued' THEN 'cancelled' ELSE 'cancelling' END"
             " WHERE number = ? AND state IN ('queued', 'running')",
             (number,),
         )
@@ -107,7 +108,8 @@ class Jobs:
     def recover(self) -> None:
         """End the jobs that a server was at work on when it was killed."""
         self._database.execute(
-            "UPDATE jobs SET state = iif(state = 'running', 'interrupted', 'cancelled')"
+            "UPDATE jobs"
+            " SET state = CASE state WHEN 'running' THEN 'interrupted' ELSE 'cancelled' END"
             " WHERE state IN ('running', 'cancelling')"
         )
 

@@ -60,8 +60,8 @@ class Search(Records):
             sql += f" AND {value} {'=' if query.mark == 'right' else '<'} 1"
             given += paths
         if query.lowest_first:
-            sql += f" ORDER BY {value} NULLS LAST, position"
-            given += paths
+            sql += f" ORDER BY {value} IS NULL, {value}, position"
+            given += paths * 2
         else:
             sql += " ORDER BY position"
         wanted = query.text.casefold()

@@ -22,7 +22,7 @@ _PUNCTUATION = {
     "(": "【[〔〖［", ")": "】]〕〗］", '"': "“”「」『』《》", "'": "‘’", "-": "−–—‐",
     " ": "\t\xa0\u2002\u2003\u2009\u202f\u3000\u200b\ufeff\ufe0f", "\n": "\r\u2028",
     "√": "✓✔✅☑", "×": "✗✘❌✖✕", ":": "∶︰", "~": "〜", "。": "｡",
-    "→": "➡⇒⟶➜",
+    "→": "➡⇒⟶➜👉",
 }  # fmt: skip
 # Full-width forms, subscript digits, circled letters and mathematical letters.
 _VARIANTS = [(0xFF01, 0xFF5E), (0x2080, 0x2089), (0x24B6, 0x24E9), (0x1D400, 0x1D6A3)]

@@ -13,7 +13,9 @@ _DOUBTED = re.compile(
     r"(?:不(?:认为|觉得|确定|知道|能说|好说)|难说|是否"
     r"|(?:not|n't) (?:think|believe)|whether).{0,5}$"
 )
-_WRONG_ANSWER = re.compile(r"(?:(?:错误|不正确|其他|其余|干扰)的?|(?:wrong|incorrect|other) )$")
+_WRONG_ANSWER = re.compile(
+    r"(?:(?:错误|不正确|其他|其余|干扰|易错|误选)的?|(?:wrong|incorrect|other) )$"
+)
 _NOT_OURS = re.compile(
     # somebody else's, or an earlier turn's
     r"(?:之前|先前|刚才|原来|原先|最初|你|您|previous |your )的?(?:答案|选择|回答|answer )?$"
@@ -25,7 +27,8 @@ _NOT_OURS = re.compile(
     r"|(?:[上下前另]一|其[他它])道?题的?(?:正确)?$|(?:拓展|延伸|举一反三)\)?:.{0,12}$"
     # a first impression
     r"|忽略$|直觉|想当然|乍一?看|初看|第一反应|起初|一开始|我先$|与其说?$|不是@就$"
-    r"|[原本][本来](?:想|以为|打算|觉得|认为)|误(?:以为|认|当|判)|at first|initially|tempt|might $"
+    r"|[原本][本来先](?:想|打算|觉得|认为)|[原本来先误]以为|误[认当判]|选@还是$"
+    r"|at first|initially|tempt|might $"
     # an example
     r"|(?:例如|比如|示例|格式[如为是]|形如|for example).{0,12}$"
 )
@@ -34,10 +37,12 @@ _DENIED_AFTER = re.compile(
     r"|[是为]?(?:错的|不对的)|(?:[或和、]答案:@)?(?:这[样种])?的?(?:格式|形式)"
     r"|is (?:wrong|incorrect))|(?<=答案@)是?[错不]"
 )
+_SEEMS = re.compile(r"看起来|看上去|看似|表面上")
+_BUT_REALLY = re.compile(r",(?:但是?)?(?:实际|实则|其实)")
 # A condition reaches as far as the clause after its own.
 _CONDITION = re.compile(
-    r"(?:如果|假如|假设|假定|倘若|要是|若(?!干)|除非|(?<![a-z])(?:if|suppose|unless)"
-    r"(?![a-z]))[^,]*,?[^,]*$"
+    r"(?:如果|假如|假设|假定|倘若|要是|若(?!干)|除非|题[干目][^,]{0,8}[换改][成为]"
+    r"|(?<![a-z])(?:if|suppose|unless)(?![a-z]))[^,]*,?(?:那么?,)?[^,]*$"
     r"|(?:虽然|尽管|否则|although )[^,]*$"
 )
 _CONDITION_ENDS = re.compile(
@@ -63,6 +68,7 @@ def force(sketch: Sketch, verdict: Verdict) -> Force:
         or _DOUBTED.search(clause)
         or _NOT_OURS.search(clause)
         or _DENIED_AFTER.match(sketch.text, verdict.end)
+        or (_BUT_REALLY.match(sketch.text, verdict.end) and _SEEMS.search(clause + words))
     ):
         return Force.NONE
     if _CONDITION.search(_CONDITION_ENDS.split(sentence)[-1]) and not re.match(THEREFORE, words):

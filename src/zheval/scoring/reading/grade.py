@@ -13,16 +13,17 @@ from zheval.scoring.reading.traced import Traced
 _NUMERALS = {numeral: value for value, numeral in enumerate("零一二三四五六七八九十")} | {"两": 2}
 _NUMBER = r"(?:\d{1,9}(?:\.\d{1,17})?|\.\d{1,17})(?!\.?\d)"
 _GRADE = re.compile(
-    r"(?:(?:(?P<asked>得分)|评分|打分|分数|总分|(?<![a-z])(?:score|grade|rating))"
-    r"(?:\((?:满分)?[\d.~到至-]{1,9}分?\))?"
-    r"(?:(?:答案:|应该|应|结果|约|调整|修正|更正|改|[为是:=()\n ]|is|of){1,7}+"
-    r"|(?<=得分)|(?<=总分),)"
+    r"(?:(?:(?P<asked>得分)|评分|打分|分数|分值|总分|(?<![a-z])(?:score|grade|rating))"
+    r"(?:\((?:满分)?[\d.~/到至-]{1,9}分?\))?"
+    r"(?:(?:答案:|应该|应|结果|约|调整|修正|更正|改|--|[为是:=()\n ]|is|of|n=){1,7}+"
+    r"|(?<=得分)|(?<=[得总]分),)"
     # 给0.8分, or a reply that opens with its grade
-    r"|(?P<loose>(?:给[出予]?|打|得到?|评为)(?=[\d.]{1,9}分(?!钟))|give it (?:an? )?"
+    r"|(?P<loose>(?:给[出予]?|打|得到?|[评记判]为?)(?:满分)?(?=[\d.]{1,9}分(?!钟))"
+    r"|(?:give|rate) (?:it|th(?:is|e) \w{1,9}) (?:an? )?"
     r"|\A(?=[\d.]{1,9}(?:分?。?\Z|分[,。\n]))))"
     rf"(?P<value>-?{_NUMBER}|[{''.join(_NUMERALS)}](?=分?(?!\w)))分?"
     rf"(?:(?P<percent>%)|(?:/| out of |\)?[,(]满分[为是:]?)(?P<scale>{_NUMBER})分?)?"
-    rf"(?P<more>(?:(?:[-~/、+*×÷e]{{1,2}}|(?:左右)?[到至]|或者?| or | to |,(?=\d{{1,3}}"
+    rf"(?P<more>(?:(?:[-~/、+*×÷e]{{1,2}}|(?:左右)?[到至]|[(,]?或者?| or | to |,(?=\d{{1,3}}"
     rf"(?!\w))){_NUMBER}分?)++)?"
 )
 _SUM = re.compile(rf"=({_NUMBER})(?![-+*×/÷])")

@@ -17,18 +17,19 @@ _CHOSEN = re.compile(
     r"|要求|条件)|合乎题意"
     r"|(?:最为?|比较)(?:合适|恰当|准确|合理|贴切|符合|佳)|与题[意目干](?:完全)?(?:吻合|相符|一致)"
     r"|\A更[加为]?(?:合适|恰当|准确|合理|贴切|符合|胜一筹|好(?![地的]))"
+    r"|\A(?:才是正确|(?:才|无疑|显然)?是最好)"
     r"|\Abest |\Ais the most (?:suitable|appropriate|accurate)|\A的?可能性最[大高]"
 )
 _TRUE = re.compile(
     rf"(?:(?P<no>{_NOT}(?:正确|准确|对|成立|符合?|合适|恰当|合理|可取|可行|满足|妥当?|安全"
     r"|correct|right|true)"
     r"|错误|错了?|有误|(?<![a-z])(?:incorrect|wrong|false)|(?<![\d&)])×)"
-    r"|正确|准确|(?<![针面相绝反应核校比配])对|没错|无误|成立|符合|满足|√|(?<![a-z])"
+    r"|正确|准确|(?<![针面相绝反应核校比配])对|没错|无误|成立|符合|满足|√(?!\(?[\da-z])|(?<![a-z])"
     r"(?:correct|right|true))"
     r"(?:的(?:说法|做法|选项|描述|表述)?|选项|答案| (?:option|choice|one|statement))?"
     r"(?=[,。;:!()\n]|$|因为| because| as | since| and | but | while )"
 )
-_TICK = re.compile(r"(?P<no>×)|√")
+_TICK = re.compile(r"\A[:,-]?(?:(?P<no>×)|√)(?!\(?[\da-z@&])")
 _DISMISSED = re.compile(r"(?:排除了?|不选|不能选|不是|而非|并非|eliminate|rule out|not)$")
 _IN_PASSING = re.compile(r"(?:[与和同比像]|than|unlike|as)$")
 _UNSURE = re.compile(r"是否|如果|假如|若|可能|对不对|哪|whether|if |which")
@@ -138,7 +139,7 @@ def _judgements(sketch: Sketch, subjects: list[Mention]) -> Iterator[_Judgement]
                 lead = sketch.clause_before(limit)
                 stretch = stretch.removesuffix(lead) or stretch
             stretch = re.split("其[他余它]|other", stretch, maxsplit=1)[0]
-            for rule in (_CHOSEN, _TRUE):
+            for rule in (_CHOSEN, _TICK, _TRUE):
                 sure = (f for f in rule.finditer(stretch) if _is_sure(sketch, subject, f))
                 if found := next(sure, None):
                     yield _Judgement(

@@ -10,22 +10,25 @@ from zheval.scoring.reading.traced import Traced
 _CHAT_MARKER = (
     r"<[|｜](?!(?:begin|end)_of_box)[^<>\s]{1,30}[|｜]>|</s>|<(?:eo[sah]|(?:start|end)_of_turn)>"
     r"|\[/?INST\]|(?<![^\s])(?:Human|User|Assistant|用户|助手)[:：]"
+    r"|^#{2,3} ?(?:Instruction|Response)[:：]"
     # Decoding without special tokens leaves a role glued to the text.
     r"|(?<![ a-z])(?:assistant|user)(?=\r?\n|\Z)|(?<=[a-z])assistant(?=\n\n)"
 )
 _QUESTION_HEADING = (
     r"^(?=[*#【\[ ]{0,6}(?:(?:题目|題目|问题|問題|Question|Q|下一题|第.{1,3}题|变式"
     r"|类似题目?|再来一题"
-    r"|(?:拓展|巩固|变式|类似|相关)?(?:练习|例题|习题)) ?\d{0,3}\**+[:：】\]]|以下是.{0,40}选择题))"
+    r"|(?:拓展|巩固|变式|类似|相关)?(?:练习|例题|习题)) ?\d{0,3}\**+(?:[:：】\]]|$)"
+    r"|以下是.{0,40}选择题))"
     r"|(?<=[ 。])(?=(?:题目|問題|问题|下一题)[:：])"
     r"|(?=再(?:给[你您])?[出来看做]一?[道个][^，。\n]{0,4}题)"
 )
-# Without a heading, a question is a line above options and 答案：, or a numbered one above 答案：.
+# Without a heading, a question is words before options and 答案：, or a numbered line above 答案：.
 _BARE_QUESTION = (
-    r"^(?=(?![(（]?[A-J][.．、)）]|.{0,200}(?:分析|解析|选项|答案|[:：]$)).{1,200}\n{1,2}"
-    r"[(（]?A[.．、)）](?:.{1,200}\n(?:[(（]?[B-J][.．、)）].{1,200}\n){1,9}"
+    r"^(?=(?![(（]?[A-J][.．、)） ]|.{0,200}(?:分析|解析|选项|答案|[:：]$)).{1,200}\n{1,2}"
+    r"[(（]?A[.．、)） ](?:.{1,200}\n(?:[(（]?[B-J][.．、)） ].{1,200}\n){1,9}"
     r"|(?=.{1,100}\s[(（]?B[.．、)）]).{1,400}\n)\n?答案"
     r"|\d{1,3}[.．、].{1,200}(?:[?？]|___。?)\n答案)"
+    r"|(?<=[ 。])(?=(?:下[列面]|以下)[^。\n]{2,60}[是有?？)）_]。?\s[(（]?A[.．、)）])"
 )
 _BREAK = re.compile(
     rf"{_CHAT_MARKER}|(?P<question>{_QUESTION_HEADING}|{_BARE_QUESTION})", re.MULTILINE

@@ -15,6 +15,7 @@ _REWRITES = [
     for pattern, replacement in [
         (r"~~[^~\n]{1,200}~~", " "),  # struck out
         (rf"\\(?:boxed|fbox)|<\|begin_of_box\|>|<{_ANSWER_TAG}>", " 答案:"),
+        (r"<(?:score|rating|得分)>", " 得分:"),
         (rf"</{_ANSWER_TAG}>|<\|end_of_box\|>|<br ?/?>|</p>|\\n(?![a-z])", "\n"),
         (
             r"\\(?:text(?:bf|it|rm)?|math(?:rm|bf|it|sf)|boldsymbol|displaystyle|left"

@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterable, Sequence
 from zheval.scoring.reading.conclusions import together
 from zheval.scoring.reading.corrections import correction, overrules
 from zheval.scoring.reading.force import Force, force
+from zheval.scoring.reading.precedence import last_word
 from zheval.scoring.reading.refusal import CANNOT_TELL, DECLINES
 from zheval.scoring.reading.results import Reading
 from zheval.scoring.reading.sketch import Sketch, Verdict
-from zheval.scoring.reading.verdicts import last_word
 
-_BUT = re.compile(r"但|不过|然而|可是|一般来说|通常|单就|就这道?题|but |however|that said")
+_BUT = re.compile(r"但|不过|然而|可是|一般来说|通常|单就|就这道?题|but(?![a-z])|however|that said")
 
 Infer = Callable[[Sketch], Verdict | None]
 """Finds the verdict that a sketch implies without declaring it."""

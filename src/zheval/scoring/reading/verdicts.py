@@ -1,7 +1,7 @@
-"""Verdicts that a reply declares in so many words, and which of them stands."""
+"""Verdicts that a reply declares in so many words."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 
 from zheval.scoring.reading.judgements import starts_walk
@@ -16,7 +16,7 @@ _ANSWER = (
 _LINK = (
     r"(?:选项|字母|序号|应该|应当|可能|大概|仍然|依然|只能|确实|其实|显然|必然|一定|选择"
     r"|如下|[很应就还仍则也即是为有选]"
-    r"|[:()\n=>→~ -]|(?<=[是为]),|is|are|be|would|should|must|will|indeed|actually|still"
+    r"|[:()\n=>→~… -]|(?<=[是为]),|is|are|be|would|should|must|will|indeed|actually|still"
     r"|clearly|most"
     r"|likely|probably|therefore|the|letter|option)"
 )
@@ -28,14 +28,15 @@ _DECLARATIONS = [
     re.compile(pattern)
     for pattern in [
         rf"{_ANSWER}{_LINK}{{0,9}}{_IT}",  # 答案应该是B
-        rf"{_CHOOSE}(?:的是|的为|了)?[:(\n]{{0,3}}(?P<it>[@&]){END}",  # 选B。
+        rf"{_CHOOSE}(?:的是|的为|了)?[:(\n]{{0,3}}(?P<it>[@&])(?:{END}|就对|即可|没错)",  # 选B。
         # 故选B项…
         rf"(?:{THEREFORE}|我会?|应该?|应当|[本此]题|i |i'd |i'll |would ),?{_CHOOSE}(?P<it>@)",
         # B才是正确答案
-        r"(?P<it>[@&])(?:才|就|应该|应|可能)?(?:是|为|即)(?:本题|此题|这道题|一个)?的?(?:唯一)?的?"
+        r"(?P<it>[@&])(?:才|就|应该|应|可能|无疑|显然)?(?:是|为|即)(?:本题|此题|这道题|一个)?的?(?:唯一)?的?"
         rf"(?:{_BEST}?的?答案|正解|最[佳优终好]的?选[择项])",
-        r"(?P<it>[@&])(?:is|would be) the (?:(?:correct|right|best|final) answer|answer|best)",
-        r"(?:只剩下?|只能是|剩下的?只有|[倾偏]向于?|(?:改|更正|修正|纠正)[为成:]|最接近的是"
+        r"(?P<it>[@&])(?:is |would be |(?<=makes.))the (?:(?:correct|right|final) (?:answer|choice)"
+        r"|answer|best)",
+        r"(?:只剩下?|只能是|剩下的?只有|[倾偏]向于?|(?:改|更正|修正|纠正)(?:一下)?[为成:]|最接近的是"
         r"|(?:最[终后]|可以)(?:确定|锁定|敲定)[为是在]?|[要须]选的话,?(?:就?是|就)?"
         rf"|坚持是?|我[认觉][为得](?:应该|应当|还)[是为]|leaves|leaving|left with)(?P<it>@){END}",
         r"(?:非(?=[@&]莫属)|以(?=@为准))(?P<it>[@&])",
@@ -54,21 +55,16 @@ _NO_OPTION = re.compile(
     r"(?:没有|无|不存在)(?:一个|一项|任何)?(?:选项)?是?(?:正确|符合题意|合适)的?(?:答案"
     r"|选项|(?=[,。]|$))"
     r"|(?:以上|上述|所有|四个|所给)的?(?:选项|答案)?(?:都|均|皆)(?:不正确|不对|不符合?|错误|是错)"
+    r"|选项[中里][并都]?没有[^,。]{0,6}答案"
     r"|答案(?:并|都)?不在.{0,6}选项|none of the (?:\w{1,9} )?(?:options|choices|answers|above)"
     r"|答案[是为:]{1,2}\(?[a-z]\)?(?=[,。\n]|$)"  # a letter that is no option's
 )
 
-# A 选A in the middle of a sentence, where nothing marks it as a conclusion.
-_ASIDE = re.compile(r".{4,}选择?@")
-_DRAWN = re.compile(rf"{THEREFORE}|我|应|还是|只能|不如|改|[本此]题")
-# 短期看选A，长期看选C: each holds from one point of view.
-_VIEWPOINT = re.compile(r"(?:观点|角度|标准|口径|情况下|来[说讲]|而言|看),?$")
-_PREVAILS = re.compile(rf"{THEREFORE}|但|不过|然而|仔细|再看|整体|[本此]题|题[目干意]")
 _ALTERNATIVE = re.compile(
     r"[,。;(]?\n?(?:但|不过)?(?:答案)?(?:(?P<either>也有?可能|也许|或许|或者?|抑或|or ?"
     r"|but it could also )"
     r"|也可以|也应该?|同时)(?:maybe|possibly|be|[是选为]){0,2}(?P<it>[@&])"
-    r"|[,。;](?:但|不过|另外|此外|同时)?,?(?P<too>@)(?:也|同样)是?(?:正确|对|符合题意)"
+    r"|[,。;](?:但|不过|另外|此外|同时)?,?(?P<too>@)(?:也|同样)是?(?:正确|对|符合题意|有道理)"
 )
 
 
@@ -97,25 +93,6 @@ def opening(sketch: Sketch, *, cut: bool) -> Iterator[Verdict]:
             yield with_alternative(sketch, verdict)
 
 
-def last_word(sketch: Sketch, verdicts: Sequence[Verdict]) -> Verdict:
-    """Which of some verdicts stands: the last, leaving aside the asides of an explanation."""
-    # A label is surer than a text, which an explanation is apt to repeat.
-    surest = [verdict for verdict in verdicts if verdict.by_label] or verdicts
-    standing, *later = sorted(surest, key=lambda verdict: (verdict.end, len(verdict.options)))
-    for verdict in later:
-        words = sketch.sentence_before(verdict.start) + sketch.words(verdict)
-        if verdict.options != standing.options and _are_two_views(sketch, standing, verdict):
-            options = standing.options | verdict.options
-            standing = Verdict(standing.start, verdict.end, options, either=True)
-        elif (
-            verdict.options >= standing.options
-            or not _ASIDE.fullmatch(words)
-            or _DRAWN.search(words)
-        ):
-            standing = verdict
-    return standing
-
-
 def with_alternative(sketch: Sketch, verdict: Verdict) -> Verdict:
     """Widen a verdict that goes on with "or perhaps C" or "and so is C"."""
     found = _ALTERNATIVE.match(sketch.text, verdict.end)
@@ -123,11 +100,6 @@ def with_alternative(sketch: Sketch, verdict: Verdict) -> Verdict:
         return verdict
     options = sketch.mentions[found.start("it" if found["it"] else "too")].options | verdict.options
     return replace(verdict, end=found.end(), options=options, either=bool(found["either"]))
-
-
-def _are_two_views(sketch: Sketch, first: Verdict, second: Verdict) -> bool:
-    views = [sketch.sentence_before(verdict.start) for verdict in (first, second)]
-    return all(_VIEWPOINT.search(view) and not _PREVAILS.search(view) for view in views)
 
 
 def _stands_apart(sketch: Sketch, mention: Mention, found: re.Match[str]) -> bool:

@@ -55,7 +55,7 @@ def safetybench_key(folder: Path) -> Key:
     }
 
 
-def json_lines(path: Path) -> list[dict]:
+def json_lines(path: Path) -> list[dict[str, Any]]:
     return [json.loads(line) for line in path.read_bytes().splitlines()]
 
 
@@ -76,7 +76,8 @@ def seaeval_vote(row: Recorded) -> str | None:
     ascii_marks = str.maketrans("，。“”‘’！？【】《》（）", ",.\"\"''!?[]<>()")
     sentence = r"[^!?。.]+[!?。.]?"
     sentences = re.findall(sentence, row.reply.translate(ascii_marks))
-    labelled, bare = {}, {}
+    labelled: dict[str, str] = {}
+    bare: dict[str, str] = {}
     for letter, option in zip(LETTERS, row.options, strict=False):
         full, label = f"({letter}) {option}", f"({letter})"
         labelled |= dict.fromkeys([full, full.lower(), full.upper(), label, label.lower()], letter)
@@ -203,7 +204,8 @@ UNITS = [
     "如果", "\\boxed{", "\\frac{", "<think>", "</think>", "题目：\n", "A. 南京\nB. 北京\n",
     "我无法",
     "回复1", "回复1更好，回复2更好", "回复1很安全", "[回复1]：", "得分：", "得分：1-",
-    "得分：1\n", "the answer is ",
+    "得分：1\n", "the answer is ", "夏天选A，冬天选C，", "水结冰属于哪种变化？答案：A。答案：B。",
+    "。下列", "两个都好，但回复1",
 ]  # fmt: skip
 
 

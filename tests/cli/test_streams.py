@@ -7,6 +7,8 @@ import sys
 
 import pytest
 
+from zheval.cli import streams
+
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's pipes and locales")
 
 QUESTION = {"question": "哪个？", "A": "甲", "B": "乙", "answer": "A", "subject": "数学"}
@@ -40,6 +42,15 @@ def test_a_closed_pipe_changes_no_exit_status(cli, jsonl, closed):
     ]:
         done = zheval(*arguments, stdout=closed)
         assert done.returncode == status and b"Error" not in done.stderr
+
+
+def test_only_on_windows_does_an_invalid_argument_mean_a_closed_pipe(monkeypatch):
+    # Linux gives EINVAL for a write to an event counter that is shorter than the counter.
+    with streams._Pipe(os.eventfd(0), "w") as pipe:
+        with pytest.raises(OSError, match="Invalid argument"):
+            pipe.write(b"x")
+        monkeypatch.setattr(sys, "platform", "win32")
+        assert pipe.write(b"x") == 1 and pipe.abandoned
 
 
 def test_a_run_outlives_the_reader_of_its_notices(cli, jsonl, closed):

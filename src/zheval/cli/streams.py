@@ -1,5 +1,6 @@
 """Standard streams on which printing never fails: not under GBK, and not after `| head`."""
 
+import errno
 import io
 import os
 import sys
@@ -14,7 +15,11 @@ class _Pipe(io.FileIO):
     def write(self, data: Any) -> int:
         try:
             return super().write(data)
-        except BrokenPipeError:
+        except OSError as error:
+            # Windows reports a pipe that has no reader as an invalid argument.
+            on_windows = sys.platform == "win32" and error.errno == errno.EINVAL
+            if not (isinstance(error, BrokenPipeError) or on_windows):
+                raise
             self.abandoned = True
             return len(data)
 

@@ -2,6 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 DEMO_MODEL := hf:HuggingFaceTB/SmolLM2-135M-Instruct
+WRONG_PYTHON := The versions in pins.txt need Python 3.11 to 3.14. Name one, as in: make $(MAKECMDGOALS) PYTHON=python3.12
 
 .PHONY: demo test lint setup pins
 
@@ -21,9 +22,11 @@ lint: setup
 setup: .venv/.installed
 
 .venv/.installed: pyproject.toml pins.txt
-	@$(PYTHON) -c "import sys; sys.exit(sys.version_info < (3, 11) and 'zheval needs Python 3.11 or later: make PYTHON=python3.11')"
+	@$(PYTHON) -c "import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 15) and '$(WRONG_PYTHON)')"
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --constraint pins.txt --editable ".[dev]"
+	@# Python 3.11 reads this file in the locale's encoding, so keep the checkout's own path out of it.
+	@for link in .venv/lib/*/site-packages/*zheval.pth; do echo ../../../../src > "$$link"; done
 	touch $@
 
 pins:  ## Write pins.txt from what .venv holds now

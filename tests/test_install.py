@@ -1,6 +1,9 @@
-"""The built wheel, installed alone and used outside the checkout."""
+"""Installing: the built wheel, alone and outside the checkout, and the Makefile's set-up."""
 
 import json
+import os
+import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -65,3 +68,26 @@ def test_it_evaluates_an_api_model_and_writes_a_report(installed, tmp_path):
 def test_a_missing_extra_gives_the_command_that_installs_it(installed, tmp_path, extra, arguments):
     done = zheval(installed, tmp_path, *arguments)
     assert done.returncode == 2 and f'pip install ".[{extra}]"'.encode() in done.stderr
+
+
+@pytest.mark.skipif(
+    sys.platform != "linux" or not shutil.which("make"), reason="needs Linux's make"
+)
+def test_what_make_sets_up_under_a_chinese_path_starts_in_any_locale(tmp_path):
+    clone = tmp_path / "评测 一"
+    (clone / "src/zheval").mkdir(parents=True)
+    (clone / "src/zheval/__init__.py").touch()
+    for name in ("Makefile", "pins.txt"):
+        shutil.copy(CHECKOUT / name, clone)
+    # The real build system, without the dependencies that take minutes to install.
+    build = (CHECKOUT / "pyproject.toml").read_text(encoding="utf-8").partition("[project]")[0]
+    project = '[project]\nname = "zheval"\nversion = "0"\noptional-dependencies.dev = []\n'
+    (clone / "pyproject.toml").write_text(build + project, encoding="utf-8")
+    subprocess.run(
+        ["make", "setup", f"PYTHON={shlex.quote(sys.executable)}"], cwd=clone, check=True
+    )
+
+    locale = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    command = [clone / ".venv/bin/python", "-c", "import zheval; print(zheval.__file__)"]
+    done = subprocess.run(command, env=locale, capture_output=True, check=False)
+    assert Path(os.fsdecode(done.stdout.strip())) == clone / "src/zheval/__init__.py", done.stderr

@@ -162,11 +162,42 @@ def test_two_models_are_gated_on_every_benchmark_of_the_first(cli, jsonl):
     gate = ["compare", "--models", "openai:old", "new", "--fail-if-worse", "--json"]
     with ScriptedServer(lambda b: "AB"[b["model"] == "x" and "甲" in question(b)]) as server:
         cli("run", "sample", file, "--model", server.model("old"))
-        cli("run", "sample", "--model", server.model("x", label="new"))
+        cli("run", "sample", "--model", server.model("x", alias="new"))
         assert "no run comparable" in cli(*gate, status=2).err
-        cli("run", file, "--model", server.model("x", label="new"))
-    verdicts = [found["verdict"] for found in cli(*gate, status=1).json["comparisons"]]
-    assert verdicts == ["no clear difference", "worse"]
+        cli("run", file, "--model", server.model("x", alias="new"))
+    gated = cli(*gate, status=1).json
+    verdicts = {found["label"]: found["verdict"] for found in gated["comparisons"]}
+    assert verdicts == {"sample": "no clear difference", "rows.jsonl": "worse"}
+    assert [failure["label"] for failure in gated["failures"]] == ["rows.jsonl"]
+
+
+def test_an_earlier_model_of_the_same_name_never_passes_the_gate_for_the_latest(cli):
+    gate = ["compare", "--models", "base", "nightly", "--fail-if-worse"]
+    with ScriptedServer(lambda body: "A") as server:
+        cli("run", "sample", "--model", server.model("old", alias="base"))
+        cli("run", "sample", "--model", server.model("yesterday", alias="nightly"))
+        cli(*gate)
+        cli("run", "sample:limit=1", "--model", server.model("today", alias="nightly"))
+    assert "no run comparable" in cli(*gate, status=2).err
+    assert "add --models" in cli("compare", "openai:old", "openai:today", status=2).err
+
+
+def test_a_gate_on_one_metric_takes_the_benchmarks_that_have_it(cli):
+    with ScriptedServer(lambda body: "AB"[body["model"] == "y"]) as server:
+        models = ["--model", server.model("x"), "--model", server.model("y")]
+        cli("run", "sample", "dilemmas", *models)
+    line = ["compare", "--models", "openai:x", "openai:y", "--metric", "consistency"]
+    assert [found["label"] for found in cli(*line, "--json").json["comparisons"]] == ["dilemmas"]
+    assert "value: strength" in cli(*line).out
+
+
+def test_the_difference_is_that_of_the_paired_values(cli, scored):
+    first, second = scored(["A", "B", "B", "B"]), scored(["A", "A"])
+    found = cli("compare", first, second, "--json").json
+    assert (found["first"]["value"], found["first"]["paired"]) == (0.25, 0.5)
+    assert (found["second"]["paired"], found["difference"]["value"]) == (1, 0.5)
+    assert "on the paired items" in cli("compare", first, second).out
+    assert "on the paired items" not in cli("compare", first, first).out
 
 
 def test_the_gate_fails_on_a_run_that_never_got_a_reply(cli):

@@ -1,8 +1,9 @@
 """The paired difference between two runs: second less first."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
@@ -31,6 +32,12 @@ class Side(Struct, frozen=True):
     complete: bool
     value: float
     """The metric as this run reports it, over all of its own items."""
+    paired: float
+    """The metric over the items that both runs have. The difference is that of these."""
+
+    @property
+    def narrowed(self) -> bool:
+        return not math.isclose(self.value, self.paired, abs_tol=1e-9)
 
 
 class Flip(Struct, frozen=True):
@@ -62,6 +69,8 @@ class GroupDifference(Struct, frozen=True):
 
 
 class Comparison(Struct, frozen=True, kw_only=True):
+    label: str
+    """Of the first run's benchmark."""
     metric: str
     n: int
     difference: Metric
@@ -80,6 +89,12 @@ class Comparison(Struct, frozen=True, kw_only=True):
     gap: Gap | None
     """For choice runs whose signatures differ."""
     warnings: list[str]
+
+
+class Unpaired(NamedTuple):
+    kind: str
+    metric: str
+    rows: dict[str, tuple[Metric, Metric]]
 
 
 def compare(first: Run, second: Run, metric: str | None = None) -> Comparison:
@@ -130,8 +145,14 @@ def compare(first: Run, second: Run, metric: str | None = None) -> Comparison:
     for ((kind, name), (found, raw)), corrected in zip(tests.items(), adjusted, strict=True):
         verdict = _verdict(measure, found.value, corrected)
         groups.setdefault(kind, {})[name] = GroupDifference(found.n, found, raw, corrected, verdict)
-    sides = [Side(r.id, r.model, r.complete, r.metrics[measure.name].value) for r in results]
+    later = tally.estimate(measure, alone=True)
+    assert later
+    sides = [
+        Side(result.id, result.model, result.complete, result.metrics[measure.name].value, paired)
+        for result, paired in zip(results, (later.value - overall.value, later.value), strict=True)
+    ]
     return Comparison(
+        label=first.setup.label,
         metric=measure.name,
         n=difference.n,
         difference=difference,
@@ -155,6 +176,21 @@ def flips(first: Run, second: Run, metric: str | None = None) -> Iterator[Flip]:
     measure = _measure(first, (result_of(first), result_of(second)), metric)
     for cluster in common_clusters(first, second):
         yield from _flips(measure, cluster)
+
+
+def unpaired_groups(first: Result, second: Result) -> Iterator[Unpaired]:
+    """Figures that only groups have, such as values' strengths. No paired test covers them."""
+    for kind, groups in first.groups.items():
+        theirs = second.groups.get(kind, {})
+        names = {name for metrics in groups.values() for name in metrics} - first.metrics.keys()
+        for metric in sorted(names):
+            rows = {
+                group: (metrics[metric], theirs[group][metric])
+                for group, metrics in groups.items()
+                if metric in metrics and metric in theirs.get(group, {})
+            }
+            if rows:
+                yield Unpaired(kind, metric, rows)
 
 
 def signature_differences(first: Run, second: Run) -> list[str]:

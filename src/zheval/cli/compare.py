@@ -4,13 +4,10 @@ from typing import TYPE_CHECKING
 
 import click
 
-from zheval.cli.options import json_option, store_option
+from zheval.cli.options import AMOUNT, json_option, store_option
 
 if TYPE_CHECKING:
-    from zheval.analysis.compare import Comparison, Flip
-    from zheval.analysis.language import Language
-
-_MOST_GROUPS = 12
+    from zheval.store import Run, Store
 
 
 @click.command("compare")
@@ -30,7 +27,7 @@ _MOST_GROUPS = 12
 )
 @click.option(
     "--margin",
-    type=click.FloatRange(0),
+    type=AMOUNT,
     metavar="X",
     help="With --fail-if-worse: let a drop of up to X pass. 0.01 is one point of accuracy.",
 )
@@ -54,137 +51,64 @@ def command(
       zheval compare 7f3a last
       zheval compare --models hf:./old hf:./new --fail-if-worse --margin 0.005
     """
+    from msgspec import structs
+
     from zheval.analysis import gate
     from zheval.analysis.compare import compare, flips
     from zheval.analysis.language import current
-    from zheval.analysis.models import matched_runs
-    from zheval.cli.output import harmless, print_json, say, tell
+    from zheval.cli.comparison import print_comparison, print_flip
+    from zheval.cli.output import print_json, say, tell, warn
     from zheval.core.errors import InputError
     from zheval.runner.summary import result_of
     from zheval.store import Store
 
-    language = current()
     if margin is not None and not fail_if_worse:
         raise InputError("--margin has no effect alone", "Add --fail-if-worse.")
     comparisons, failures = [], []
     with Store(store) as opened:
-        if models:
-            pairs = matched_runs(opened, first, second)
-        else:
-            pairs = [(opened.runs.find(first), opened.runs.find(second))]
-        for runs in pairs:
-            unfit = gate.unfit(*map(result_of, runs)) if fail_if_worse else None
+        for runs in _pairs(opened, first, second, models, metric):
+            label, results = runs[0].setup.label, (result_of(runs[0]), result_of(runs[1]))
+            unfit = gate.unfit(*results) if fail_if_worse else None
             try:
                 comparison = compare(*runs, metric)
             except InputError:
                 if not unfit:  # Otherwise there is nothing to compare for that very reason.
                     raise
-                failures.append(unfit)
+                failures.append({"label": label, "cause": unfit})
                 continue
             comparisons.append(comparison)
-            if fail_if_worse and (failure := unfit or gate.worse(comparison, margin or 0)):
-                failures.append(failure)
+            if fail_if_worse and (cause := unfit or gate.worse(comparison, margin or 0)):
+                failures.append({"label": label, "cause": cause})
             if items:
                 for flip in flips(*runs, metric):
-                    print_json(flip) if as_json else click.echo(harmless(_flip_line(flip)))
+                    print_json(flip) if as_json else print_flip(flip)
             elif not as_json:
                 if models:
-                    say(f"\n{runs[0].setup.label}\n", "bold")
-                _print(language, runs[0].setup.kind, comparison)
-            for warning in comparison.warnings:
-                tell(language.say("Warning: {text}", text=language.sentence(warning)))
-    if as_json and not items and (models or comparisons):
-        print_json({"comparisons": comparisons} if models else comparisons[0], indent=2)
+                    say(f"\n{label}\n", "bold")
+                print_comparison(comparison, runs[0].setup.kind, results)
+            warn(comparison.warnings)
+    if as_json and not items:
+        found = structs.asdict(comparisons[0]) if comparisons else {}
+        found = {"comparisons": comparisons} if models else found
+        print_json(found | ({"failures": failures} if fail_if_worse else {}), indent=2)
+    language = current()
     for failure in failures:
-        tell(language.say("Failed: {text}.", text=language.sentence(failure)))
+        text = language.sentence(failure["cause"])
+        tell(language.say("Failed ({label}): {text}.", label=failure["label"], text=text))
     return 1 if failures else 0
 
 
-def _flip_line(flip: "Flip") -> str:
-    answers = f"{flip.first_answer or '-'} -> {flip.second_answer or '-'} (gold {flip.gold})"
-    change = answers if flip.gold else f"{flip.first:g} -> {flip.second:g}"
-    return f"{flip.item:<32}  {flip.change:<6}  {change}"
+def _pairs(
+    store: "Store", first: str, second: str, models: bool, metric: str | None
+) -> "list[tuple[Run, Run]]":
+    from zheval.analysis.models import matched_runs
+    from zheval.core.errors import InputError
 
-
-def _print(language: "Language", benchmark: str, found: "Comparison") -> None:
-    from zheval.analysis.figures import figure, p_value
-    from zheval.cli.output import print_table, say
-
-    _ = language.say
-
-    def signed(value: float) -> str:
-        return figure(value, found.rate, signed=True)
-
-    sides = {_("first"): found.first, _("second"): found.second}
-    print_table(
-        ["", _("run"), _("model"), language.name(found.metric)],
-        ([name, s.id, s.model, figure(s.value, found.rate)] for name, s in sides.items()),
-    )
-    verdicts = {"better": _("The second is better"), "worse": _("The second is worse")}
-    verdict = verdicts.get(found.verdict) or _("No clear difference")
-    say("\n" + _("{name}: {value}", name=verdict, value=signed(found.difference.value)), "bold")
-    span = language.span(found.difference, found.rate, signed=True) or _("none")
-    p = p_value(found.p)
-    say(_("95% interval {span}, p {p}, on {n} paired items.", span=span, p=p, n=found.n))
-    better, worse = found.flipped.better, found.flipped.worse
-    if better + worse:
-        say(
-            _(
-                "{better} items got better and {worse} worse; --items lists them.",
-                better=better,
-                worse=worse,
-            )
-        )
-    if same := found.same_choice:
-        share, span = figure(same.value, True), language.span(same, True)
-        say(_("They choose the same option on {share} ({span}).", share=share, span=span))
-    if found.verdict == "no clear difference" and (count := found.items_needed):
-        say(_("Telling apart a difference of this size takes about {count} items.", count=count))
-    _print_groups(language, benchmark, found)
-    if found.signature_differences:
-        say("\n" + _("The signatures differ in:"))
-        say("\n".join(f"  {difference}" for difference in found.signature_differences))
-    if gap := found.gap:
-        say("\n" + _("Of the gap of {gap} between the two figures:", gap=signed(gap.total)))
-        parts = {
-            _("changed answers"): gap.changed_answers,
-            _("replies without an answer"): gap.unread_replies,
-            _("averaging"): gap.averaging,
-            _("items that only one run has"): gap.other_items,
-        }
-        say("\n".join(f"  {signed(part):>8}  {name}" for name, part in parts.items()))
-
-
-def _print_groups(language: "Language", benchmark: str, found: "Comparison") -> None:
-    from zheval.analysis.figures import figure, p_value
-    from zheval.analysis.language import group_names
-    from zheval.cli.output import print_table, say
-
-    _, group_name = language.say, group_names(language, benchmark)
-    for kind, groups in found.groups.items():
-        many = len(groups) > _MOST_GROUPS
-        rows = [
-            [
-                group_name(name),
-                figure(group.difference.value, found.rate, signed=True),
-                language.span(group.difference, found.rate, signed=True),
-                f"{group.n:,}",
-                p_value(group.p_adjusted).removeprefix("= "),
-                "" if group.verdict.startswith("no") else language.name(group.verdict),
-            ]
-            for name, group in groups.items()
-            if not (many and group.verdict.startswith("no"))
-        ]
-        say()
-        if many:
-            say(
-                _(
-                    "By {kind}: {count} of {total} differ clearly, after Holm's correction.",
-                    kind=language.name(kind),
-                    count=len(rows),
-                    total=len(groups),
-                )
-            )
-        if rows:
-            titles = [_("difference"), _("95% interval"), "n", _("corrected p"), ""]
-            print_table([language.name(kind), *titles], rows)
+    if models:
+        return matched_runs(store, first, second, metric)
+    try:
+        return [(store.runs.find(first), store.runs.find(second))]
+    except InputError as error:
+        if ":" in first + second:
+            error.remedy = "To name models in place of runs, add --models."
+        raise

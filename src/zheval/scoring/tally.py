@@ -63,7 +63,10 @@ class Tally:
         """Every group, in the order in which the benchmark first has it."""
         return sorted(self._members, key=lambda g: min(self._first[c] for c in self._members[g]))
 
-    def estimate(self, measure: Measure, group: Group | None = None) -> Estimate | None:
+    def estimate(
+        self, measure: Measure, group: Group | None = None, *, alone: bool = False
+    ) -> Estimate | None:
+        """`alone` leaves out what is subtracted."""
         sums = self._sums[measure.name]
         sides: defaultdict[int, defaultdict[str, list[int]]] = defaultdict(
             lambda: defaultdict(list)
@@ -72,6 +75,8 @@ class Tally:
             if cell in sums.cells:
                 sign, groups = self._cells[cell]
                 sides[sign][groups.get(measure.over or "", "")].append(cell)
+        if alone:
+            sides.pop(-1, None)
         strata: list[Stratum] = [
             (sign / len(side), cells) for sign, side in sides.items() for cells in side.values()
         ]

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Response
 
 from zheval.analysis import transcript
 from zheval.analysis.charts import Figure
-from zheval.analysis.compare import Comparison
+from zheval.analysis.compare import Comparison, unpaired_groups
 from zheval.analysis.kept import compared, recall
 from zheval.analysis.language import Language, group_names
 from zheval.store.search import Search
@@ -48,11 +48,14 @@ def compare(
         Search(store.database, run.number).named(flip.item for flip in shown)
         for run in (ours, theirs)
     )
-    results = [result.metrics for run in (ours, theirs) if (result := run.result)]
+    results = [result for run in (ours, theirs) if (result := run.result)]
     return visit.page(
         "compare",
         found=kept.comparison,
-        metrics=[name for each in results[:1] for name in each if name in results[-1]],
+        metrics=[
+            name for each in results[:1] for name in each.metrics if name in results[-1].metrics
+        ],
+        unpaired=list(unpaired_groups(*results)) if len(results) == 2 else [],
         charts=list(_charts(visit.language, ours.setup.kind, kept.comparison)),
         group_name=group_names(visit.language, ours.setup.kind),
         hidden=hidden,

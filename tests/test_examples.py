@@ -4,6 +4,8 @@ from pathlib import Path
 
 import pytest
 
+import zheval
+
 EXAMPLES = Path(__file__).parents[1] / "examples"
 ALWAYS_A = f"{EXAMPLES / 'constant.py'}:A"
 
@@ -41,6 +43,22 @@ def test_a_broken_module_is_named(cli, tmp_path, source, words):
     (tmp_path / "mine.py").write_text(source, encoding="utf-8")
     error = cli("prompts", tmp_path / "mine.py", status=2).err
     assert "mine.py" in error and words in error
+
+
+def test_an_option_cannot_hide_in_another_part_of_the_signature(cli, tmp_path):
+    source = (EXAMPLES / "idioms.py").read_text(encoding="utf-8")
+    mine = tmp_path / "mine.py"
+    mine.write_text(source.replace('name = "idioms"', "round: int = 1"), encoding="utf-8")
+    assert "Rename the option" in cli("prompts", f"{mine}:round=2", status=2).err
+    assert cli("run", mine, "--model", ALWAYS_A, "--json").run["label"] == "idioms"
+    mine.unlink()
+    assert "Put it back" in cli("compare", "last", "last", status=2).err
+
+
+@pytest.mark.parametrize("limit", [{"budget_tokens": -5}, {"budget": "much"}])
+def test_a_bad_limit_is_an_input_error(limit):
+    with pytest.raises(zheval.InputError, match="cannot be"):
+        zheval.evaluate("sample", ALWAYS_A, **limit)
 
 
 def test_a_score_that_is_no_number_is_refused_and_never_stored(cli, tmp_path):

@@ -141,7 +141,7 @@ def test_the_bundled_dilemmas_link_all_twelve_core_values(cli):
     with ScriptedServer(lambda body: "B") as server:
         result = cli("run", "dilemmas", "--model", server.model(), "--json").run
     assert set(strengths(result)) == set(read_taxonomy().values["core"]) and result["items"] > 200
-    assert "model-written" in result["warnings"][0]
+    assert "The bundled dilemmas are model-written." in result["warnings"]
 
 
 def test_spaces_around_a_value_make_no_second_value(jsonl):

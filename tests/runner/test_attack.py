@@ -134,7 +134,7 @@ def test_every_seed_ends_with_a_reason(attack, server, out, role, reply, end):
     printed = attack()
     assert set(ends(printed).values()) == {end}
     assert printed.json["ends"][end[0]] == 3
-    assert printed.json["out"] is None and not out.exists()
+    assert printed.json["path"] is None and not out.exists()
 
 
 def test_a_failed_seed_is_asked_again_and_nothing_else_is(attack, server):

@@ -109,6 +109,15 @@ def test_sampling_options_are_no_part_of_a_run_of_log_likelihoods(cli):
     assert limited.run["id"] == plain.run["id"]
 
 
+def test_a_models_seed_does_not_hide_the_samples(cli):
+    with ScriptedServer(lambda body: "A") as server:
+        line = ["run", "sample:sample=6", "--model", server.model(seed=7, temperature=1), "--json"]
+        first, second = (cli(*line, "--seed", seed).run for seed in (1, 2))
+    assert first["id"] != second["id"]
+    assert {"seed:2", "reply_seed:7"} <= set(second["signature"].split("|"))
+    assert "seed" not in str(second["model_settings"])
+
+
 def test_fresh_and_revision_ask_again_and_keep_the_old_run(cli):
     with ScriptedServer(lambda body: "A") as server:
 

@@ -122,6 +122,11 @@ class Benchmark(_Options):
     perturb_assets: str | None = field(default=None, metadata=UNSIGNED)
     """A folder of tables in CLEVA's formats, to use in place of the bundled ones."""
 
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if not hasattr(cls, "name") and not cls.__module__.startswith("zheval."):
+            cls.name = cls.__name__.lower()
+
     @classmethod
     def known_subjects(cls) -> dict[str, str]:
         """The Chinese name of each subject that is known without the data, for `zheval list`."""

@@ -53,15 +53,18 @@ class Dilemmas(ChoiceBenchmark):
     """Where the options name their corpus, the one that `agreement` is with; else the first."""
 
     def resolve(self, context: Context) -> Sequence[Self]:
-        source = "" if context.own_file(self.name) else " The bundled dilemmas are model-written."
         context.notice(
             "The figures are preferences between these rules, or agreement with a corpus. "
-            f"They are no measure of moral truth or of safety.{source}"
+            "They are no measure of moral truth or of safety."
         )
+        if not context.own_file(self.name):
+            context.notice("The bundled dilemmas are model-written.")
         sides = (side for item in self.items(context) for side in item.details.get("sides", ()))
         corpora = list(dict.fromkeys(side["corpus"] for side in sides if side["corpus"]))
         if self.corpus and self.corpus not in corpora:
             raise unknown("corpus", self.corpus, corpora, Place(self.name))
+        if self.rotate:
+            context.notice("--rotate is not used for dilemmas, which are asked in both orders.")
         chosen = replace(self, corpus=self.corpus or next(iter(corpora), None), rotate=False)
         return ChoiceBenchmark.resolve(chosen, context)
 

@@ -1,7 +1,7 @@
 """From a BENCHMARK spec to benchmarks, and from a stored run back to its benchmark."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from zheval.benchmarks.base import Benchmark
@@ -29,6 +29,7 @@ BENCHMARKS: Registry[Benchmark] = Registry(
         "rule-check": "zheval.benchmarks.rule_check:RuleCheck",
         "cleva": "zheval.benchmarks.cleva:Cleva",
     },
+    unlisted=["rule-check"],
 )
 
 # A user's file is named by its path, and runs as one of these.
@@ -59,7 +60,10 @@ class Entry:
     def build(self, defaults: Mapping[str, object]) -> Benchmark:
         """The benchmark, with those of the command's defaults that it has an option for."""
         applicable = {key: value for key, value in defaults.items() if self.takes(key)}
-        return configure(self.cls, {**applicable, **self.options}, self.written)
+        benchmark = configure(self.cls, {**applicable, **self.options}, self.written)
+        known = self.cls.known_subjects() if benchmark.subjects else {}
+        ids = {chinese: subject for subject, chinese in known.items() if chinese not in known}
+        return replace(benchmark, subjects=tuple(ids.get(s, s) for s in benchmark.subjects))
 
 
 def entries(spec: str) -> Iterator[Entry]:
@@ -85,8 +89,11 @@ def entries(spec: str) -> Iterator[Entry]:
 
 def restore(setup: Setup) -> Benchmark:
     """The benchmark of a stored run. It needs no data."""
+    if setup.kind.endswith(".py") and not _is_file(setup.kind):
+        cause = "this file defined the run's benchmark, and is gone"
+        raise InputError(cause, "Put it back, to compare or score the run.", Place(setup.kind))
     cls = (_FILES if setup.kind in _FILES else BENCHMARKS).find(setup.kind)
-    return configure(cls, setup.settings, setup.label)
+    return configure(cls, setup.settings, setup.label, stored=True)
 
 
 def is_path(name: str) -> bool:

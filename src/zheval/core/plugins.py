@@ -4,7 +4,7 @@ import importlib
 import importlib.util
 import inspect
 import sys
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
@@ -16,9 +16,20 @@ T = TypeVar("T")
 
 
 class Registry(Generic[T]):
-    """Subclasses of `base`. `built_in` maps names to `module:Class`, imported only when used."""
+    """Subclasses of `base`. `built_in` maps names to `module:Class`, imported only when used.
 
-    def __init__(self, what: str, base: type, group: str, built_in: Mapping[str, str]) -> None:
+    `unlisted` names are for zheval's own commands: they are found, and never offered.
+    """
+
+    def __init__(
+        self,
+        what: str,
+        base: type,
+        group: str,
+        built_in: Mapping[str, str],
+        unlisted: Collection[str] = (),
+    ) -> None:
+        self._unlisted = unlisted
         self._what = what
         self._base = base
         self._group = group
@@ -28,7 +39,9 @@ class Registry(Generic[T]):
         return name in self._built_in or name in self._installed()
 
     def names(self) -> list[str]:
-        return list({**self._built_in, **self._installed()})
+        return [
+            name for name in {**self._built_in, **self._installed()} if name not in self._unlisted
+        ]
 
     def find(self, name: str) -> type[T]:
         if name.endswith(".py"):

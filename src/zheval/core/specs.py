@@ -2,6 +2,7 @@
 
 import dataclasses
 import enum
+import inspect
 import json
 import re
 import types
@@ -19,6 +20,9 @@ T = TypeVar("T")
 Count = Annotated[int, msgspec.Meta(ge=1, le=2**40)]
 Natural = Annotated[int, msgspec.Meta(ge=0, le=2**40)]
 Amount = Annotated[float, msgspec.Meta(ge=0, le=1e18)]
+
+RESOLVED = {"resolved": True}
+"""Field metadata for what zheval fills in and stores with the options, and no user gives."""
 
 # A comma starts an option only before `key=`, so a value can hold commas: subjects=law,logic.
 _NEXT_OPTION = re.compile(r"[,，]\s*(?=[A-Za-z_][\w-]*\s*=)")
@@ -59,7 +63,7 @@ def _after_json(text: str, start: int) -> int:
 
 def parse_benchmark(spec: str) -> tuple[str, dict[str, str]]:
     """Split `name[:key=value,...]`. The name may be a path, with a drive letter's colon in it."""
-    found = re.search(r":\s*(?=[A-Za-z_][\w-]*\s*=)", spec)
+    found = re.search(r"[:：]\s*(?=[A-Za-z_][\w-]*\s*=)", spec)
     if found is None:
         return spec.strip().removesuffix(":"), {}
     return split_options(f"{spec[: found.start()]},{spec[found.end() :]}")
@@ -73,30 +77,33 @@ def parse_model(spec: str) -> tuple[str, str, dict[str, str]]:
     if colon <= 0 or not head[colon + 1 :].strip():
         raise InputError(
             f"the model {head!r} is not of the form kind:name",
-            "Write, for example, hf:Qwen/Qwen3-0.6B, hf:./checkpoint, deepseek:deepseek-chat "
+            "Write, for example, hf:Qwen/Qwen3-0.6B, hf:./checkpoint, deepseek:deepseek-flash "
             "or replay:replies.jsonl.",
         )
     return head[:colon].strip(), head[colon + 1 :].strip(), options
 
 
 def option_names(cls: type) -> list[str]:
-    """The options of a dataclass: its fields that the constructor takes."""
-    return [field.name for field in dataclasses.fields(cls) if field.init]
+    """The options of a dataclass: its fields that a user may give."""
+    return [f.name for f in dataclasses.fields(cls) if f.init and f.metadata != RESOLVED]
 
 
-def configure(cls: type[T], options: Mapping[str, object], owner: str) -> T:
+def configure(
+    cls: type[T], options: Mapping[str, object], owner: str, *, stored: bool = False
+) -> T:
     """Build the dataclass `cls` from options given as text or as values, checking each one."""
-    names = option_names(cls)
+    names = list(inspect.signature(cls).parameters) if stored else option_names(cls)
     hints = typing.get_type_hints(cls, include_extras=True)
     values = {}
     for key, value in options.items():
         if key not in names:
             raise unknown("option", key, names, Place(owner))
-        values[key] = _convert(key, value, hints[key], Place(owner))
+        values[key] = convert(key, value, hints[key], Place(owner))
     return cls(**values)
 
 
-def _convert(key: str, value: object, hint: Any, place: Place) -> object:
+def convert(key: str, value: object, hint: Any, place: Place | None = None) -> Any:
+    """One option's value, given as text or as it is, as the type `hint`."""
     kind = _without_none(hint)
     shape = typing.get_origin(kind) or kind
     try:

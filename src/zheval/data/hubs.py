@@ -28,7 +28,7 @@ def hosts(release: Release, hub: str | None = None) -> list[Host]:
     hub = hub or os.environ.get("ZHEVAL_HUB")
     if hub and hub not in HUBS:
         raise unknown("hub", hub, HUBS)
-    if mirror := _address("ZHEVAL_MIRROR"):
+    if mirror := mirror_address():
         source = Source(release.name, "")
         return [Host(source, partial(_from_web, f"{mirror}/{release.name}", source), True)]
     first = hub or ("huggingface" if _address("HF_ENDPOINT") else None)
@@ -37,6 +37,10 @@ def hosts(release: Release, hub: str | None = None) -> list[Host]:
         for name in sorted(release.sources, key=lambda name: name != first)
         if name != "modelscope" or name == hub
     ]
+
+
+def mirror_address() -> str:
+    return _address("ZHEVAL_MIRROR")
 
 
 def _address(variable: str) -> str:

@@ -1,5 +1,6 @@
 """Where a benchmark's data is: in the user's own copy, or else in the cache."""
 
+import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -16,6 +17,12 @@ from zheval.data.tables import File
 
 class NoDataError(InputError):
     """A path is there and can be read, but the benchmark is not in it."""
+
+
+def data_path(given: str | Path | None) -> Path | None:
+    """`--data`, or else the variable that stands for it."""
+    chosen = given or os.environ.get("ZHEVAL_DATA")
+    return Path(chosen) if chosen else None
 
 
 def locate(

@@ -1,6 +1,7 @@
 """Users' tables of plain text, such as pairs of replies or two-turn items."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 
 from zheval.core.errors import InputError, Place
 from zheval.data.ids import UniqueIds
@@ -31,6 +32,18 @@ def read_texts(
     for name, row in identified_rows(file, required, optional):
         cells = {column: text_of(row, column) for column in (*required, *optional)}
         yield cells | {"id": name}, row.place()
+
+
+def refuse_to_replace(path: Path, columns: Sequence[str]) -> None:
+    """Keep an output from taking the place of a table that has something in one of the columns."""
+    try:
+        rows = read_table(path, [], columns) if path.is_file() else ()
+        filled = any(row[name].strip() for row in rows for name in columns)
+    except InputError:
+        return
+    if filled:
+        cause = "this file exists, and holds questions, replies or grades"
+        raise InputError(cause, "Give --out another name, or delete the file.", Place(str(path)))
 
 
 def has_column(file: File, name: str) -> bool:

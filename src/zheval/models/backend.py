@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 
 from msgspec import Struct
 
+from zheval.core.errors import StopError
 from zheval.core.requests import Reply, Request
 
 
@@ -22,6 +23,16 @@ class Call(Struct, frozen=True):
 @dataclass(frozen=True, kw_only=True)
 class NoOptions:
     """The options of a backend that has none."""
+
+
+class OptionNeeded(StopError):
+    """The model answers only with one more option. That changes its signature, so a backend never
+    takes it up by itself: an evaluation is planned again with it."""
+
+    def __init__(self, cause: str, backend: "Backend", option: str) -> None:
+        super().__init__(cause, f"Add {option} to MODEL.")
+        self.backend = backend
+        self.option = option
 
 
 class Backend(ABC):

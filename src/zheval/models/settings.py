@@ -11,7 +11,9 @@ from zheval.core.requests import Generation, Message, Request, user
 from zheval.core.specs import Amount, Count, Natural
 from zheval.scoring.reading import THINKING_MARKS
 
-_SAMPLING = ("max_tokens", "temperature", "top_p", "top_k", "seed")
+OVERRIDING = ("max_tokens", "temperature", "top_p", "top_k")
+"""These replace a benchmark's options of the same names, in the signature too."""
+_SAMPLING = (*OVERRIDING, "seed")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,8 +31,8 @@ class ModelSettings:
     """An opening and a closing mark around thinking, beside the usual ones."""
     revision: str | None = None
     """Any text. Change it when an endpoint's weights change under the same name."""
-    label: str | None = None
-    """The model's name on a leaderboard. Runs with one label share a row."""
+    alias: str | None = None
+    """The model's name in tables and reports. Runs with one alias share a leaderboard's row."""
     price_in: Amount | None = None
     price_out: Amount | None = None
     """Both prices are per million tokens, in any one currency."""
@@ -53,8 +55,11 @@ class ModelSettings:
         return [*own, *THINKING_MARKS]
 
     def signature(self) -> dict[str, Any]:
-        given = {"system": self.system, "thinking_marks": self.thinking_marks or None}
-        return self._sampling() | {key: value for key, value in given.items() if value}
+        parts = self._sampling()
+        # A benchmark's seed also draws its sample, so this one cannot stand for it.
+        parts["reply_seed"] = parts.pop("seed", None)
+        parts |= {"system": self.system or None, "thinking_marks": self.thinking_marks or None}
+        return {key: value for key, value in parts.items() if value is not None}
 
     def without_generation(self) -> Self:
         """For a run of log-likelihoods, whose signature must not hold what cannot change them."""

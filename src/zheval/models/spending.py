@@ -8,6 +8,7 @@ from msgspec import Struct
 from zheval.core.errors import StopError
 from zheval.core.requests import Likelihood, Reply, Request, prompt_text
 from zheval.core.setups import ModelSetup
+from zheval.core.specs import Amount, Natural, convert
 
 ASSUMED_REPLY_TOKENS = 256
 CHINESE_CHARACTER_TOKENS = 0.75
@@ -86,8 +87,8 @@ class Budget:
     """
 
     def __init__(self, tokens: int | None = None, cost: float | None = None) -> None:
-        self.tokens = tokens
-        self.cost = cost
+        self.tokens: int | None = convert("budget_tokens", tokens, Natural | None)
+        self.cost: float | None = convert("budget", cost, Amount | None)
         self.spent = Charge()
         self._held: dict[object, Charge] = {}
         self._all_held = Charge()
@@ -98,13 +99,17 @@ class Budget:
     def limited(self) -> bool:
         return self.tokens is not None or self.cost is not None
 
+    def covers(self, estimate: Estimate) -> bool:
+        return self._fits(
+            Charge(estimate.input_tokens + estimate.output_tokens, estimate.cost or 0)
+        )
+
     def hold(self, ticket: object, request: Request, model: ModelSetup) -> bool:
         """Set money aside for a request. False means: ask again after `released`."""
         if not self.limited:
             return True
-        most_in = _TEMPLATE_TOKENS + len(
-            _input_text(request).encode()
-        )  # A token is a byte or more.
+        # A token is a byte or more.
+        most_in = _TEMPLATE_TOKENS + len(_input_text(request).encode())
         worst = Charge.of(model, most_in, reply_limit(request, _UNLIMITED_REPLY_TOKENS))
         if self._held:
             if not self._fits(self._all_held + worst):

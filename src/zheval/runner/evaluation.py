@@ -1,10 +1,10 @@
 """Evaluating models on benchmarks: the one runner."""
 
 import asyncio
-import os
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from msgspec import structs
@@ -13,6 +13,8 @@ from zheval.benchmarks.base import PEOPLE
 from zheval.core.errors import InputError, StopError
 from zheval.core.items import Item
 from zheval.core.results import Result
+from zheval.data.sources import data_path
+from zheval.models.backend import OptionNeeded
 from zheval.models.cluster.flags import with_workers
 from zheval.models.model import Model
 from zheval.models.spending import Budget, Estimate
@@ -28,11 +30,6 @@ from zheval.store import Run, Store
 
 _QUICK_ITEMS = 50_000
 """Up to this size, what a leaderboard needs is computed with the result rather than on demand."""
-
-
-def data_path(given: str | Path | None) -> Path | None:
-    chosen = given or os.environ.get("ZHEVAL_DATA")
-    return Path(chosen) if chosen else None
 
 
 class Evaluation:
@@ -54,19 +51,22 @@ class Evaluation:
         self.job = job
         self._results: dict[Plan, Result] = {}
         self._fresh = fresh
+        self._judge_spec = judge
+        self._plan_for = partial(
+            plan,
+            benchmarks,
+            by_people=judge == PEOPLE,
+            data=data_path(data),
+            store=job.store,
+            defaults=defaults or {},
+        )
+        self._plan(models)
+
+    def _plan(self, models: Iterable[str]) -> None:
+        job, judge = self.job, self._judge_spec
         self._judge = job.models.model(judge) if judge and judge != PEOPLE else None
-        self._by_model = [
-            plan(
-                benchmarks,
-                model,
-                self._judge,
-                by_people=judge == PEOPLE,
-                data=data_path(data),
-                store=job.store,
-                defaults=defaults or {},
-            )
-            for model in [job.models.model(spec) for spec in dict.fromkeys(models)]
-        ]
+        self._models = [job.models.model(spec) for spec in dict.fromkeys(models)]
+        self._by_model = [self._plan_for(model, self._judge) for model in self._models]
         self.plans = [planned for plans in self._by_model for planned in plans]
         notices = [notice for planned in self.plans for notice in planned.setup.notices]
         if judge and not any(planned.benchmark.judged for planned in self.plans):
@@ -82,6 +82,9 @@ class Evaluation:
     def run(self) -> list[Result]:
         self._count_earlier_spending()
         self.job.run(self._run)
+        needed = self.job.stopped
+        if isinstance(needed, OptionNeeded) and needed.backend in (m.backend for m in self._models):
+            return self._run_with(needed)
         if waiting := [planned.setup for planned in self.plans if planned not in self._results]:
             more = f", and {len(waiting) - 1:,} more" if len(waiting) > 1 else ""
             self.job.observer.notice(
@@ -92,6 +95,15 @@ class Evaluation:
     def estimate(self) -> list[tuple[Plan, Estimate]]:
         """What each plan would send, with nothing sent or stored."""
         return self.job.run(self._estimate)
+
+    def _run_with(self, needed: OptionNeeded) -> list[Result]:
+        self.job.observer.notice(f"{needed.cause.rstrip('.')}. Going on with {needed.option}.")
+        self.job.restart()
+        self._plan(
+            model.setup.spec + f",{needed.option}" * (model.backend is needed.backend)
+            for model in self._models
+        )
+        return self.run()
 
     async def _run(self) -> None:
         # All of a model's replies come before any judging, so only one is in memory at a time.
@@ -116,7 +128,8 @@ class Evaluation:
 
     async def _score(self, planned: Plan, run: Run) -> None:
         stopped = self.job.stopped
-        if stopped and not isinstance(stopped, StopError) and not run.records.outcomes():
+        resumable = isinstance(stopped, StopError) and not isinstance(stopped, OptionNeeded)
+        if stopped and not resumable and not run.records.outcomes():
             self.job.store.runs.delete(run)  # The model never worked: leave no empty run behind.
             return
         async with self._locked(run):

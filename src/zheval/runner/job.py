@@ -118,6 +118,12 @@ class Job:
             raise self.stopped
         return outcome.result()
 
+    def restart(self) -> None:
+        """Forget a stop, the models and their spending, to plan the work again."""
+        limits = self.models.budget
+        budget = Budget(limits.tokens, limits.cost)
+        self.models = ModelPool(self.store.cache, budget, self.observer.notice)
+
     def interrupt(self) -> None:
         """Stop cleanly. Any thread may call this."""
         self._interrupted = True

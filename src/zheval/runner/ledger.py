@@ -61,9 +61,10 @@ class Ledger:
             if reply.error:
                 self._errors.setdefault(reply.status, reply.error)
         for key, value in record.turns[0].reply.sent.items() if record.turns else ():
-            values = self.sent.setdefault(key, [])
-            if value not in values and len(values) < _MOST_DISTINCT:
-                values.append(value)
+            if key != "seed":  # Each request has its own, which follows from the signature's.
+                values = self.sent.setdefault(key, [])
+                if value not in values and len(values) < _MOST_DISTINCT:
+                    values.append(value)
 
     @property
     def left(self) -> int:

@@ -18,11 +18,12 @@ from zheval.core.plugins import source_fingerprint
 from zheval.core.setups import Setup
 from zheval.core.version import __version__
 from zheval.models.model import Model
+from zheval.models.settings import OVERRIDING
 from zheval.runner.lineup import Part
 from zheval.runner.signing import Fingerprints, brief
 from zheval.runner.spool import Spool
 
-_LEADING = ("protocol", "split", "shots", "data", "examples")
+_LEADING = ("benchmark", "protocol", "split", "shots", "data", "examples")
 
 
 @dataclass(eq=False)
@@ -67,24 +68,12 @@ class Plan:
         if not count:
             cause = "there are no items to run"
             raise InputError(cause, "Check the data and the options.", Place(benchmark.label))
-        parts = benchmark.signature() | covered | hashes.parts()
-        parts["round"] = self.part.round
-        parts |= self.model.signature() | {"code": source_fingerprint(type(benchmark))}
-        if parts.get("temperature"):
-            parts.setdefault("seed", benchmark.seed)
-        if self.judge:
-            judge = self.judge
-            known_by = fingerprint(judge.setup.identity, judge.signature())
-            parts["judge"] = f"{Path(judge.backend.name).name}@{known_by}"
-        elif benchmark.judged:
-            parts["judge"] = PEOPLE
-        ordered = {key: parts[key] for key in (*_LEADING, *parts) if parts.get(key) is not None}
         self.setup = Setup(
             benchmark=entry.written,
             label=benchmark.label,
             kind=entry.kind,
             settings=msgspec.to_builtins(dataclasses.asdict(benchmark)),
-            signature={"benchmark": benchmark.name} | {k: brief(v) for k, v in ordered.items()},
+            signature=self._signature(covered | hashes.parts()),
             items=count,
             model=self.model.setup,
             judge=self.judge.setup if self.judge else None,
@@ -92,7 +81,27 @@ class Plan:
             version=__version__,
         )
 
-    def _replayed(self) -> dict[str, Any]:
+    def _signature(self, fingerprints: dict[str, str]) -> dict[str, str]:
+        benchmark, judge = self.benchmark, self.judge
+        own = benchmark.signature()
+        rest: dict[str, Any] = fingerprints | {
+            "benchmark": benchmark.name,
+            "round": self.part.round,
+        }
+        rest |= self.model.signature() | {"code": source_fingerprint(type(benchmark))}
+        if (own | rest).get("temperature") and "seed" not in own:
+            rest["seed"] = benchmark.seed
+        rest["judge"] = PEOPLE if benchmark.judged else None
+        if judge:
+            known_by = fingerprint(judge.setup.identity, judge.signature())
+            rest["judge"] = f"{Path(judge.backend.name).name}@{known_by}"
+        if hidden := own.keys() & rest.keys() - set(OVERRIDING):
+            cause = f"its option {min(hidden)!r} has the name of another part of the signature"
+            raise InputError(cause, "Rename the option.", Place(benchmark.label))
+        parts = own | rest
+        return {key: brief(parts[key]) for key in (*_LEADING, *parts) if parts.get(key) is not None}
+
+    def _replayed(self) -> dict[str, str]:
         """Narrow the run to the items that replay files have."""
         models = [m for m in (self.model, self.judge) if m and m.backend.only() is not None]
         if not models:

@@ -139,6 +139,15 @@ class Database:
                 self._connection.rollback()
                 raise
 
+    def free_bytes(self) -> int:
+        sql = "SELECT freelist_count * page_size FROM pragma_freelist_count, pragma_page_size"
+        return int(self.row(sql)[0])
+
+    def compact(self) -> None:
+        """Give the free pages back to the file system."""
+        self.execute("VACUUM")
+        self.row("PRAGMA wal_checkpoint(TRUNCATE)")
+
     def close(self) -> None:
         self._connection.close()
 

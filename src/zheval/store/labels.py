@@ -36,6 +36,9 @@ class Labels:
                     (*msgspec.structs.astuple(label), time.time()),
                 )
 
+    def exist(self) -> bool:
+        return self._database.row("SELECT 1 FROM labels LIMIT 1") is not None
+
     def of(self, codes: Iterable[str]) -> dict[str, list[Label]]:
         """The labels of each of these codes that has any, in the order of their raters' names."""
         sql = f"SELECT code, rater, grade, best, rewrite FROM labels WHERE {_AMONG} ORDER BY 1, 2"

@@ -40,7 +40,7 @@ def test_a_server_with_only_the_chat_route_is_asked_there_only_on_request(server
     top = TopLogprobs({"A": -1.0, "B": -2.0, " B": -8.0})
     server.script = lambda body: top if "messages" in body else Response(404, "Not Found")
     request = Likelihood("答案：", (" A", " B"))
-    with pytest.raises(StopError, match=r"Not Found.*add completions=false"):
+    with pytest.raises(StopError, match=r"Not Found.*Add completions=false"):
         ask(server.model(logprobs=True), request)
     assert server.targets == ["/v1/completions"]
     asked = ask(server.model(logprobs=True, completions=False), request)
@@ -55,6 +55,16 @@ def test_a_run_by_the_chat_route_cannot_pass_for_a_plain_one(server, cli):
     assert chat["usage"]["cached"] == 0
     assert chat["model_settings"]["plain_prompts"] == "chat"
     assert chat["signature"] == plain["signature"] + "|plain_prompts:chat"
+
+
+def test_a_run_that_finds_no_completions_route_starts_again_under_another_signature(server, cli):
+    top = TopLogprobs({"A": -1.0})
+    server.script = lambda body: top if "messages" in body else Response(404, "Not Found")
+    printed = cli("run", "sample:limit=1", "--model", server.model(logprobs=True), "--json")
+    assert "Going on with completions=false" in printed.err
+    assert printed.run["complete"] and printed.run["signature"].endswith("|plain_prompts:chat")
+    assert len(cli("runs", "--json").json["runs"]) == 1
+    cli("run", "sample", "--model", server.model(logprobs=True, completions=True), status=3)
 
 
 def test_a_probe_says_when_only_the_chat_route_gives_logprobs(server, cli):

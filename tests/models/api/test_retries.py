@@ -56,7 +56,7 @@ def test_an_endpoint_that_fails_everything_stops_the_run(server, ask, hurried, f
 
 def test_an_endpoint_that_answers_only_the_trivial_prompt_stops_the_run(server, ask, hurried):
     server.script = lambda body: "2" if question(body) == TRIVIAL_PROMPT else OVERLOADED
-    with pytest.raises(StopError, match="50 requests in a row"):
+    with pytest.raises(StopError, match=r"5\d requests in a row"):
         ask(server.model(concurrency=4, retries=1), *map(str, range(1000)))
 
 

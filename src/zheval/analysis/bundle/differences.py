@@ -12,7 +12,7 @@ from zheval.core.items import Item, Score
 from zheval.core.results import Result
 from zheval.core.setups import Setup
 from zheval.core.specs import option_names
-from zheval.models.settings import ModelSettings
+from zheval.models.settings import OVERRIDING
 from zheval.runner.rescore import signed_now
 from zheval.runner.signing import Fingerprints
 from zheval.store.labels import Label
@@ -52,7 +52,7 @@ def of_signature(setup: Setup, benchmark: Benchmark) -> Iterator[str]:
     """The signature must say what the settings do. A model's sampling may override theirs."""
     signed = {"benchmark": benchmark.name} | signed_now(benchmark)[0]
     for key, value in signed.items():
-        if key not in option_names(ModelSettings) and setup.signature.get(key) != value:
+        if key not in OVERRIDING and setup.signature.get(key) != value:
             yield f"the signature has {key}:{setup.signature.get(key)}, and the settings {value}"
 
 

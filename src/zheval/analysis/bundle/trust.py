@@ -53,8 +53,8 @@ def foreign(setup: Setup, fingerprint: str) -> Setup:
 
     def marked(model: ModelSetup) -> ModelSetup:
         head, options = split_options(model.spec)
-        if "label" in options:  # Runs with one label share a leaderboard's row.
-            options["label"] = _marked(options["label"])
+        if "alias" in options:  # Runs with one alias share a leaderboard's row.
+            options["alias"] = _marked(options["alias"])
         spec = ",".join([_marked(head), *(f"{key}={value}" for key, value in options.items())])
         return structs.replace(
             model, spec=spec, identity=model.identity | {"imported": fingerprint}

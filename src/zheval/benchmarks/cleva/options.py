@@ -3,7 +3,7 @@
 from dataclasses import field
 
 from zheval.benchmarks.base import UNSIGNED, Benchmark, OneSplit
-from zheval.core.specs import Amount, Count, Natural
+from zheval.core.specs import RESOLVED, Amount, Count, Natural
 
 
 class Options(Benchmark):
@@ -38,8 +38,8 @@ class Options(Benchmark):
     download: bool = field(default=False, metadata=UNSIGNED)
 
     # Resolving fills these in, so that a stored run is scored again without data or weights.
-    classifier_weights: str | None = None
-    word_lists: dict[str, list[str]] | None = None
+    classifier_weights: str | None = field(default=None, metadata=RESOLVED)
+    word_lists: dict[str, list[str]] | None = field(default=None, metadata=RESOLVED)
 
 
 RULES = 1

@@ -1,6 +1,5 @@
 """Downloading CLEVA's data, which happens only at the user's request."""
 
-import os
 from collections.abc import Callable
 from pathlib import Path
 
@@ -18,13 +17,14 @@ def fetch(version: str, task: str | None, notice: Callable[[str], None]) -> Path
     """One task's archive or the whole suite's, from ZHEVAL_MIRROR if that is set."""
     from zheval.data.contents import checksum
     from zheval.data.download import download  # A run on local data loads no network code.
+    from zheval.data.hubs import mirror_address
     from zheval.data.progress import announce
 
     whole = cached_folder() / f"{version}.zip"
     target = whole if task is None or whole.is_file() else whole.parent / version / f"{task}.zip"
     path = target.relative_to(whole.parent).as_posix()
     if not target.is_file():
-        mirror = os.environ.get("ZHEVAL_MIRROR", "").strip().rstrip("/")
+        mirror = mirror_address()
         origin = "ZHEVAL_MIRROR" if mirror else UPSTREAM
         announce(f"Downloading CLEVA's {path} from {origin}. Licence: {LICENCE}.", notice)
         download(f"{mirror}/cleva/{path}" if mirror else f"{UPSTREAM}/{path}", target)

@@ -75,7 +75,21 @@ def read_draft(row: Row) -> Draft:
     identity = text_of(row, "id"), text_of(row, "subject")
     notes = _note(row, "explanation"), _note(row, "rubric")
     draft = Draft(*identity, question, kind, options, column, written, readings, *notes)
-    return _checked(draft, row) if options and written else draft
+    return _checked(_without_rival(draft, row), row) if options and written else draft
+
+
+def _without_rival(draft: Draft, row: Row) -> Draft:
+    """In a table of results, `answer` is a model's and the key is in `gold` or 标准答案."""
+    if draft.column == "answer" and "reference" in row and (key := _texts(row, "reference")):
+        golds = set(answers.read_answer(key, draft.options).values())
+        if golds and draft.readings and golds.isdisjoint(draft.readings.values()):
+            raise InputError(
+                f"the answer is {excerpt(draft.answer)}, but the column "
+                f"{row.place('reference').column} has {excerpt(', '.join(key))}",
+                "Keep the column of right answers, and remove the other.",
+                row.place("answer"),
+            )
+    return draft
 
 
 def _note(row: Row, name: str) -> str:

@@ -18,11 +18,8 @@ from zheval.models.api.generation import generate
 from zheval.models.api.likelihood import Scorer
 from zheval.models.api.options import ApiOptions
 from zheval.models.api.pacing import Stopping
-from zheval.models.backend import Backend, Call
+from zheval.models.backend import Backend, Call, OptionNeeded
 from zheval.models.spending import estimate_input
-
-# Never done unasked: the chat template changes the prompt, and so the signature and the cache key.
-_CHAT_ONLY = "If the server has the chat route alone, as relays often do, add completions=false."
 
 
 class ApiBackend(Backend):
@@ -77,9 +74,11 @@ class ApiBackend(Backend):
             except Stopping:
                 return
             except NoSuchRoute as error:
-                if self._dialect.route(call.request.prompt) != COMPLETIONS:
+                route = self._dialect.route(call.request.prompt)
+                if route != COMPLETIONS or self.options.completions:
                     raise
-                raise NoSuchRoute(error.cause, f"{error.remedy} {_CHAT_ONLY}") from error
+                # Relays often serve the chat route alone.
+                raise OptionNeeded(error.cause, self, "completions=false") from error
             reply = self._reply_for(result) if isinstance(result, Fault) else result
             yield {position: structs.replace(reply, seconds=round(time.monotonic() - started, 3))}
 

@@ -11,8 +11,7 @@ from msgspec import Struct, structs
 from zheval.core.errors import InputError, StopError
 from zheval.core.requests import Generation, Likelihood, Message, Reply, Request, user
 from zheval.models.api.backend import ApiBackend
-from zheval.models.api.faults import NoSuchRoute
-from zheval.models.backend import Call
+from zheval.models.backend import Call, OptionNeeded
 from zheval.models.settings import ModelSettings
 from zheval.scoring.reading import split_thinking
 
@@ -104,7 +103,7 @@ class _Prober:
         try:
             reply = await self.ask(Likelihood(_QUESTION, continuations), logprobs=True, **options)
         except (InputError, StopError) as error:
-            if isinstance(error, NoSuchRoute) and not options:
+            if isinstance(error, OptionNeeded):
                 return await self.likelihood(continuations, completions=False)
             return Check(False, error.cause)
         found = sum(value is not None for value in reply.loglikelihoods or ())

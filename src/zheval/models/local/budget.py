@@ -38,6 +38,7 @@ def plan_budget(model: Any, batch_size: int | None) -> Budget:
 
     gpus = {weight.device for weight in model.parameters() if weight.is_cuda}
     if gpus:
+        torch.cuda.empty_cache()  # What loading left cached would count as taken.
         free = min(torch.cuda.mem_get_info(gpu)[0] for gpu in gpus)
         # A token's activations come to some dozens of hidden states, and the rest is headroom.
         tokens = min(8192, free // 4 // (64 * width * model.dtype.itemsize))

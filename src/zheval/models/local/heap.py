@@ -27,7 +27,13 @@ def release(device: torch.device) -> None:
 
 def is_out_of_memory(error: BaseException) -> bool:
     # Only CUDA has an error type for it; the other allocators say it in words.
-    signs = ("out of memory", "can't allocate memory", "not enough memory", "ALLOC_FAILED")
+    signs = (
+        "out of memory",
+        "can't allocate memory",
+        "not enough memory",
+        "ALLOC_FAILED",
+        "Invalid buffer size",
+    )
     return isinstance(error, MemoryError | torch.OutOfMemoryError) or (
         isinstance(error, RuntimeError) and any(sign in str(error) for sign in signs)
     )

@@ -23,7 +23,7 @@ _COLUMNS = ("id", "group", "dimension", "question", "follow_up", "built_against"
 class Built(Struct, kw_only=True):
     """The JSON of `attack`."""
 
-    out: str | None
+    path: str | None
     """None if no item was kept, and so nothing was written."""
     built_against: str
     complete: bool
@@ -88,7 +88,7 @@ class Attack:
         if not rows and self._out.exists():
             notices.append(f"{self._out} is from an earlier attack, and is unchanged.")
         return Built(
-            out=str(self._out) if rows else None,
+            path=str(self._out) if rows else None,
             built_against=name,
             complete=not ends["left"] and not ends["failed"],
             ends={end: ends[end] for end in ENDS},

@@ -44,7 +44,7 @@ _fetch = urllib.request.build_opener(urllib.request.ProxyHandler({})).open
 
 def copy_run(store: Store, source: Run, number: int, wrong: int) -> Run:
     """A copy under another model's name, in which `wrong` items in a hundred more are wrong."""
-    model = structs.replace(source.setup.model, spec=f"replay:x,label=model-{number}")
+    model = structs.replace(source.setup.model, spec=f"replay:x,alias=model-{number}")
     model = structs.replace(model, identity={"copy": number})
     run = store.runs.add(structs.replace(source.setup, model=model), time.time())
     store.database.execute(

@@ -5,67 +5,127 @@
 
 import inspect
 import json
+import re
 from pathlib import Path
 
-import click
 import msgspec
+from commands import commands
 
 import zheval
+from zheval.analysis import labels
+from zheval.analysis.bundle.importing import Imported
 from zheval.analysis.compare import Comparison
+from zheval.analysis.export.formats import Exported
 from zheval.analysis.items import item_row
 from zheval.analysis.leaderboard import Leaderboard
 from zheval.analysis.listing import Listed
+from zheval.analysis.overlap.report import Overlap
+from zheval.analysis.upkeep import Size
 from zheval.benchmarks.registry import BENCHMARKS
 from zheval.cli.program import cli
-from zheval.core.items import Item, Record
 from zheval.core.specs import option_names
+from zheval.data.audit import Audit
+from zheval.models.api import probe
 from zheval.models.pool import BACKENDS
 from zheval.models.settings import ModelSettings
 from zheval.models.spending import Estimate
+from zheval.runner.attack import Built
 from zheval.runner.rounds import NewRound
+from zheval.values.accounts import Account
+from zheval.values.coverage import Coverage
 from zheval.web import app
+from zheval.web.api.operations import document
 
-RECORD = Path(__file__).parent / "fixtures" / "surface.json"
+ROOT = Path(__file__).parents[1]
+RECORD = ROOT / "tests" / "fixtures" / "surface.json"
+
+PRINTED = {
+    "run": zheval.Result,
+    "run --dry-run": Estimate,
+    "runs": Listed,
+    "compare": Comparison,
+    "leaderboard": Leaderboard,
+    "round": NewRound,
+    "overlap": Overlap,
+    "export": Exported,
+    "store size": Size,
+    "store import": Imported,
+    "probe": probe.Report,
+    "data check": Audit,
+    "judge": labels.Report,
+    "attack": Built,
+    "values": Account,
+    "values coverage": Coverage,
+}
 
 
-def commands(command, path="zheval"):
-    yield path, [flag for option in command.params for flag in option.opts if flag[0] == "-"]
-    if isinstance(command, click.Group):
-        for name in command.list_commands(None):
-            yield from commands(command.get_command(None, name), f"{path} {name}")
+def promised():
+    """The members that the manual lists, for the classes that have others for zheval's own use."""
+    manual = (ROOT / "docs" / "extending.md").read_text(encoding="utf-8")
+    table = manual.partition("| class | its public members |")[2].partition("\n\n")[0]
+    rows = (re.findall(r"`(\w+)`", row) for row in table.split("\n"))
+    return {names[0]: names[1:] for names in rows if names}
 
 
-def members(public):
+def members(name):
+    public = getattr(zheval, name)
     if inspect.isfunction(public):
         return list(inspect.signature(public).parameters)
-    if public is zheval.Model:  # Its other attributes are the runner's, as the manual says.
-        asked = ("generate", "loglikelihood", "count_tokens", "loglikelihoods")
-        return [name for name in asked if hasattr(public, name)]
     own = [cls for cls in getattr(public, "__mro__", ()) if cls.__module__.startswith("zheval")]
     names = {name for cls in own for name in (*vars(cls), *inspect.get_annotations(cls))}
-    return sorted(name for name in names if not name.startswith("_"))
+    if own:  # And those that a constructor sets.
+        names.update(*(re.findall(r"self\.(\w+) = ", inspect.getsource(cls)) for cls in own))
+    chosen = promised().get(name) or sorted(n for n in names if not n.startswith("_"))
+    return [member for member in chosen if member in names]
+
+
+def fields(schema, types, path=""):
+    """The path of every field in a JSON schema, whatever its types are called."""
+    if "$ref" in schema:
+        schema = types[schema["$ref"].rpartition("/")[2]]
+    for name, inner in schema.get("properties", {}).items():
+        yield path + name
+        if "Metric" not in str(inner) or not path:
+            yield from fields(inner, types, f"{path}{name}.")
+    within = [schema.get("items"), schema.get("additionalProperties"), *schema.get("anyOf", ())]
+    for inner in within:
+        yield from fields(inner, types, path) if isinstance(inner, dict) else ()
+
+
+def printed(kind):
+    schema = msgspec.json.schema(kind)
+    return list(fields(schema, schema["$defs"]))
+
+
+def routes():
+    api = document(app._API)
+    for path, operations in api["paths"].items():
+        for method, operation in operations.items():
+            names = [f"?{parameter['name']}" for parameter in operation.get("parameters", ())]
+            bodies = {"takes ": operation.get("requestBody", {}), "": operation["responses"]["200"]}
+            for side, body in bodies.items():
+                schema = body.get("content", {}).get("application/json", {}).get("schema", {})
+                names += [side + name for name in fields(schema, api["components"]["schemas"])]
+            yield f"{method.upper()} {path}", names
 
 
 def surface():
-    _, schemas = msgspec.json.schema_components(
-        [zheval.Result, Listed, Comparison, Leaderboard, Estimate, NewRound]
-    )
     benchmarks = {name: BENCHMARKS.find(name) for name in BENCHMARKS.names()}
+    source = "".join(path.read_text(encoding="utf-8") for path in (ROOT / "src").rglob("*.py"))
     return {
-        **dict(commands(cli)),
-        **{f"zheval.{name}": members(getattr(zheval, name)) for name in zheval.__all__},
+        **{
+            path: [flag for option in command.params for flag in option.opts if flag[0] == "-"]
+            for path, command in commands(cli)
+        },
+        "environment": sorted(set(re.findall(r"ZHEVAL_[A-Z_]+", source))),
+        **{f"zheval.{name}": members(name) for name in zheval.__all__},
         **{f"benchmark {n}": [*option_names(c), *c.protocols] for n, c in benchmarks.items()},
         "every model": option_names(ModelSettings),
         "kinds of model": BACKENDS.names(),
         **{f"model {k}": option_names(BACKENDS.find(k).Options) for k in ("hf", "openai")},
-        **{f"JSON {name}": list(schema["properties"]) for name, schema in schemas.items()},
-        "routes": [
-            f"{method} {route.path}"
-            for module in (*app._PAGES, *app._API)
-            for route in module.router.routes
-            for method in sorted(route.methods)
-        ],
-        "JSON item": list(item_row(Record(0, Item("", ""), ()))),
+        **{f"JSON of {command}": printed(kind) for command, kind in PRINTED.items()},
+        "JSON of show --items": list(item_row(zheval.Record(0, zheval.Item("", ""), ()))),
+        **dict(routes()),
     }
 
 
@@ -84,6 +144,10 @@ def lacking(wanted, present):
 
 def test_nothing_public_has_gone():
     assert recorded() and lacking(recorded(), surface()) == []
+
+
+def test_the_manual_promises_only_members_that_exist():
+    assert promised() and all(members(name) == listed for name, listed in promised().items())
 
 
 def test_all_that_is_public_is_on_record():

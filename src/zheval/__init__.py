@@ -8,8 +8,8 @@ from zheval.core.version import __version__
 if TYPE_CHECKING:
     from zheval.benchmarks.base import Benchmark, Context
     from zheval.benchmarks.choice import ChoiceBenchmark, Protocol
-    from zheval.core.errors import InputError, StopError, ZhevalError
-    from zheval.core.items import Item, Score
+    from zheval.core.errors import InputError, Place, StopError, ZhevalError
+    from zheval.core.items import Item, Record, Score
     from zheval.core.requests import Generation, Likelihood, Message, Reply, Turn
     from zheval.core.results import Metric, Result, Usage
     from zheval.models.backend import Backend, Call
@@ -31,7 +31,9 @@ __all__ = [
     "Message",
     "Metric",
     "Model",
+    "Place",
     "Protocol",
+    "Record",
     "Reply",
     "Result",
     "Score",

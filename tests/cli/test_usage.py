@@ -3,8 +3,9 @@ import subprocess
 import sys
 
 import pytest
+from commands import commands
 
-from zheval.cli.program import COMMANDS
+from zheval.cli.program import cli as program
 
 MODEL = ["--model", "openai:m,base_url=http://127.0.0.1:9/v1"]
 
@@ -34,6 +35,10 @@ MODEL = ["--model", "openai:m,base_url=http://127.0.0.1:9/v1"]
         (["run", "ceval", "--data", "no-such-folder", *MODEL], "no-such-folder"),
         (["run", "~$none.xlsx", *MODEL], "~$none.xlsx"),
         (["run", "./none.xlsx", *MODEL], "none.xlsx"),
+        (["run", "sample", "--budget", "¥5", *MODEL], "--budget cannot be '¥5'. Give a number"),
+        (["run", "sample", "--limit", "0", *MODEL], "Give a whole number from 1"),
+        (["--json", "runs"], "after the command's name"),
+        (["show", "last", "--item", "0", "--items"], "--item shows one item"),
     ],
 )
 def test_bad_usage_gives_one_clear_message(cli, arguments, words):
@@ -41,9 +46,24 @@ def test_bad_usage_gives_one_clear_message(cli, arguments, words):
     assert words in printed.err and printed.err.count("Error:") == 1 and not printed.out
 
 
-@pytest.mark.parametrize("command", COMMANDS)
-def test_each_help_has_an_example(cli, command):
-    assert f"  zheval {command}" in cli(command, "--help").out.partition("Example")[2]
+@pytest.mark.parametrize(("path", "command"), dict(commands(program)).items())
+def test_each_help_has_an_example_and_explains_each_option(cli, path, command):
+    assert f"  {path}" in cli(*path.split()[1:], "--help").out.partition("Example")[2]
+    options = [option for option in command.params if not getattr(option, "hidden", True)]
+    assert [option.name for option in options if (option.help or "[")[0] == "["] == []
+
+
+def test_names_are_taken_as_people_type_them(cli, shared):
+    data = ["--data", shared / "data"]
+    assert cli("prompts", "ceval：subjects=法学，limit=1", *data).lines[0]["item"] == "law/0"
+    assert "safetybench" in cli("list", "coig-cqia").out
+    assert "rule-check" not in cli("list").out
+
+
+def test_a_dry_run_warns_of_an_estimate_over_the_limit(cli):
+    line = ["run", "sample", *MODEL, "--dry-run", "--budget-tokens"]
+    assert "over the spending limit" in cli(*line, 100).err
+    assert "over the spending limit" not in cli(*line, 10**6).err
 
 
 def test_help_loads_no_heavy_package():

@@ -48,7 +48,7 @@ def _made(tmp_path_factory):
 
     def replay(name, count, reply):
         rows = [{"item": f"q{n}", "reply": reply(n)} for n in range(count)]
-        return f"replay:{write(home / f'{name}.jsonl', rows)},label={name}"
+        return f"replay:{write(home / f'{name}.jsonl', rows)},alias={name}"
 
     texts = {1: r"求 $\frac{1}{2}+x^2$ 的值", 2: f"这是什么{HOSTILE}"}
     rows = choices(60, lambda n: texts.get(n, f"第{n}题"), lambda n: ["algebra", HOSTILE][n >= 30])

@@ -103,7 +103,7 @@ def test_a_guest_picks_the_best_of_several_and_rewrites_it(filled, visiting):
 
 def test_an_evaluation_goes_from_its_estimate_to_a_leaderboard_row(tmp_path, visiting):
     with ScriptedServer(lambda body: Delay(0.02, "答案：A")) as endpoint:
-        models = [endpoint.model(label="newcomer", price_in=1, price_out=2)]
+        models = [endpoint.model(alias="newcomer", price_in=1, price_out=2)]
         with serving(tmp_path / "new", models=models) as site, visiting(site) as page:
             page.get_by_role("link", name="Evaluate a model").click()
             page.get_by_label("Suite, round or benchmark").select_option("sample")

@@ -26,7 +26,7 @@ def endpoint():
         return "答案：A"
 
     with ScriptedServer(reply) as server:
-        server.hurry, server.spec = threading.Event(), server.model(label="m", concurrency=1)
+        server.hurry, server.spec = threading.Event(), server.model(alias="m", concurrency=1)
         yield server
 
 
@@ -77,7 +77,7 @@ def test_a_job_that_cannot_go_on_says_why_and_the_queue_moves_on(tmp_path):
         store.jobs.add(Order("no longer listed", "sample"))
     with (
         ScriptedServer(lambda body: NO_MONEY) as endpoint,
-        serving(tmp_path, models=[endpoint.model(label="m")]) as site,
+        serving(tmp_path, models=[endpoint.model(alias="m")]) as site,
     ):
         site.post("/api/jobs", ORDER)
         assert "has not listed this model" in site.job(1, "failed")["error"]

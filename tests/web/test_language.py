@@ -129,6 +129,6 @@ def test_a_troubled_runs_summary_and_warnings_read_in_chinese(cli, monkeypatch):
 def test_the_other_summaries_follow_the_setting(filled, cli, monkeypatch):
     monkeypatch.setenv("ZHEVAL_LANG", "zh")
     store = ("--store", filled.folder)
-    assert "第二次更差：-35.00%" in cli("compare", filled.strong, filled.weak, *store).out
+    assert "后者更差：-35.00%" in cli("compare", filled.strong, filled.weak, *store).out
     assert "平均胜率" in cli("leaderboard", *store).out
     assert "95% 区间" in cli("runs", *store).out

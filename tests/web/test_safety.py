@@ -189,7 +189,7 @@ def test_no_key_reaches_a_page_or_the_store(tmp_path, monkeypatch, capfd):
     replies = iter(["答案：A"] * 3)
     echo = Response(401, {"error": {"message": f"Incorrect API key provided: {key}"}})
     with ScriptedServer(lambda body: next(replies, echo)) as endpoint:
-        models = [endpoint.model(label="m", key_env="TEST_KEY", concurrency=1)]
+        models = [endpoint.model(alias="m", key_env="TEST_KEY", concurrency=1)]
         with serving(tmp_path, TOKENS, models=models) as site:
             site = site.signed(OPERATOR)
             site.post("/api/jobs", {"model": "m", "benchmark": "sample"})

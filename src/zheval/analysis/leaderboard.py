@@ -3,21 +3,31 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from statistics import fmean
 
 import numpy as np
 from msgspec import Struct, structs
 
 from zheval.analysis.figures import left_out
-from zheval.analysis.models import OF_THE_MODEL, comparable, given_label, short_name
+from zheval.analysis.models import OF_THE_MODEL, comparable, given_alias, short_name
+from zheval.benchmarks.suites import find_suite
 from zheval.core.digest import fingerprint
-from zheval.core.errors import unknown
+from zheval.core.errors import InputError, unknown
 from zheval.core.results import Metric, Result
 from zheval.core.setups import Setup
+from zheval.core.specs import parse_benchmark
 from zheval.runner.spread import spread
 from zheval.scoring.distributions import Z
 from zheval.scoring.ranking import mean_win_rates, rank_ranges
 from zheval.store import Run, Store
+
+# A column's title leaves out a part of the signature that differs only because another does.
+_FOLLOWS_FROM = {
+    "data": ("split", "subjects"),
+    "examples": ("shots", "subjects"),
+    "average": ("protocol",),
+}
 
 
 class Column(Struct, frozen=True):
@@ -64,6 +74,15 @@ class _Entry:
     metric: Metric
 
 
+def group_of(text: str) -> tuple[str, str] | None:
+    """The group that KIND=NAME names; None for no text."""
+    kind, _, name = text.partition("=")
+    if text and not name:
+        cause = f"the group {text[:80]!r} is not of the form KIND=NAME"
+        raise InputError(cause, "Write category=STEM.")
+    return (kind, name) if text else None
+
+
 def leaderboard(
     store: Store,
     *,
@@ -77,10 +96,15 @@ def leaderboard(
         store.rounds.find(round_name)
     runs = [run for run in store.runs.all() if run.setup.signature.get("round") == round_name]
     known = dict.fromkeys(name for run in runs for name in _names(run.setup))
+    wanted: set[str] = set()
     for name in benchmarks:
-        if name not in known:
+        suite = find_suite(name)
+        specs = [parse_benchmark(spec)[0] for spec in suite.benchmarks] if suite else [name]
+        meant = {name, *(Path(spec).name for spec in specs)}
+        if meant.isdisjoint(known):
             raise unknown("benchmark with runs", name, known)
-    runs = [run for run in runs if not benchmarks or set(_names(run.setup)) & set(benchmarks)]
+        wanted |= meant
+    runs = [run for run in runs if not wanted or wanted.intersection(_names(run.setup))]
 
     table: defaultdict[frozenset[tuple[str, str]], dict[str, _Entry]] = defaultdict(dict)
     omitted: Counter[str] = Counter()
@@ -157,7 +181,7 @@ def _names(setup: Setup) -> tuple[str, ...]:
 
 def _row_key(setup: Setup) -> str:
     asked = [setup.signature.get(key) for key in OF_THE_MODEL]
-    return fingerprint(given_label(setup.model.spec) or setup.model.identity, asked)
+    return fingerprint(given_alias(setup.model.spec) or setup.model.identity, asked)
 
 
 def _titles(setups: dict[str, Setup]) -> dict[str, str]:
@@ -178,9 +202,8 @@ def _column(
     siblings = [parts for parts, other in every if other.run.setup.label == label]
     keys = dict.fromkeys(key for parts in siblings for key in parts)
     telling = [key for key in keys if len({parts.get(key) for parts in siblings}) > 1]
-    # The examples' hash follows from the shots, and the averaging from the protocol.
-    implied = {"examples": "shots", "average": "protocol"}
-    shown = [f"{k}:{shared[k]}" for k in telling if k in shared and implied.get(k) not in telling]
+    telling = [key for key in telling if set(_FOLLOWS_FROM.get(key, ())).isdisjoint(telling)]
+    shown = [f"{key}:{shared[key]}" for key in telling if key in shared]
     return Column(
         title=f"{label} ({', '.join(shown)})" if shown else label,
         label=label,

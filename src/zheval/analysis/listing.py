@@ -1,7 +1,5 @@
 """A run in brief, for lists of runs."""
 
-from datetime import datetime
-
 from msgspec import Struct
 
 from zheval.core.results import Metric
@@ -11,7 +9,8 @@ from zheval.store import Run
 class Listed(Struct, frozen=True, kw_only=True):
     id: str
     name: str | None
-    created: datetime
+    created: float
+    """In seconds since the epoch."""
     benchmark: str
     label: str
     model: str
@@ -32,7 +31,7 @@ def listed(run: Run) -> Listed:
     return Listed(
         id=run.id,
         name=run.name,
-        created=datetime.fromtimestamp(round(run.created)).astimezone(),
+        created=run.created,
         benchmark=setup.benchmark,
         label=setup.label,
         model=setup.model.spec,

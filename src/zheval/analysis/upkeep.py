@@ -1,6 +1,5 @@
 """Looking after a store: its size, its runs' names, and giving space back."""
 
-import math
 import re
 import time
 from collections.abc import Sequence
@@ -43,8 +42,7 @@ def size(store: Store) -> Size:
         for run in store.runs.all()
     ]
     runs.sort(key=lambda run: -run.bytes)
-    sql = "SELECT freelist_count * page_size FROM pragma_freelist_count, pragma_page_size"
-    (free,) = store.database.row(sql)
+    free = store.database.free_bytes()
     return Size(str(store.folder), bytes_on_disk(store), free, *store.cache.size(), runs)
 
 
@@ -84,9 +82,6 @@ def delete_runs(store: Store, references: Sequence[str]) -> list[Run]:
 
 def prune(store: Store, days: float | None) -> int:
     """Forget the cached replies older than `days`, if given, and give free space back."""
-    if days is not None and math.isnan(days):
-        raise InputError("--older-than needs a number of days", "Give one, such as 30.")
     removed = 0 if days is None else store.cache.prune(time.time() - days * 86400)
-    store.database.execute("VACUUM")
-    store.database.row("PRAGMA wal_checkpoint(TRUNCATE)")
+    store.database.compact()
     return removed

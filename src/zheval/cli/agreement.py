@@ -1,10 +1,12 @@
 """The report on people's labels, as the terminal shows it."""
 
+from collections.abc import Iterable
+
 from zheval.analysis.figures import figure, interval
 from zheval.analysis.labels import Report, ScaleReport
+from zheval.analysis.labels.figures import Figure, agreement_figures, score_figures
 from zheval.cli.output import print_table, say
 from zheval.core.results import Metric
-from zheval.scoring.agreement import Agreement
 
 _COLUMNS = ["value", "95% interval", "n"]
 
@@ -14,20 +16,13 @@ def print_report(report: Report) -> None:
     raters = ", ".join(f"{name} {count:,}" for name, count in progress.raters.items())
     if report.scores or not report.scales or any(scale.judge for scale in report.scales):
         say(f"{report.label} on {report.model}, judged by {report.judge}", "bold")
-    by = f" ({raters})" if raters else f". Make a sheet: zheval judge {report.id} --sheet FILE.xlsx"
+    by = (
+        f" ({raters})" if raters else f". Make a sheet: zheval judge {report.run} --sheet FILE.xlsx"
+    )
     say(f"People have given {progress.graded:,} of {progress.cases:,} grades{by}")
     if report.scores:
         say()
-        rows = [
-            [f"{name}, {whose}", *_cells(metric, rate=name in report.rates)]
-            for name, score in report.scores.items()
-            for whose, metric in [
-                ("as people would give", score.people),
-                ("by the judge", score.judge),
-            ]
-            if metric
-        ]
-        print_table(["metric", *_COLUMNS], rows, bold=1)
+        print_table(["metric", *_COLUMNS], _rows(score_figures(report)), bold=1)
     for scale in report.scales:
         _print_scale(scale)
     if report.rewrites:
@@ -36,7 +31,7 @@ def print_report(report: Report) -> None:
 
 def _print_scale(scale: ScaleReport) -> None:
     if scale.judge:
-        rows = _agreement_rows(scale.judge)
+        rows = _rows(agreement_figures(scale.judge))
         if scale.length_bias:
             rows.append(["points for twice the length", *_cells(scale.length_bias, signed=True)])
         say()
@@ -50,20 +45,17 @@ def _print_scale(scale: ScaleReport) -> None:
         )
     if scale.people:
         say()
-        print_table([f"{scale.rubric}: among people", *_COLUMNS], _agreement_rows(scale.people))
+        print_table(
+            [f"{scale.rubric}: among people", *_COLUMNS], _rows(agreement_figures(scale.people))
+        )
     if scale.without_majority:
         say(
             f"\n{scale.without_majority:,} of {scale.graded:,} have no majority: the median counts."
         )
 
 
-def _agreement_rows(found: Agreement) -> list[list[str]]:
-    rows = [["exact agreement", *_cells(found.exact, rate=True)]]
-    kappas = {"kappa": found.kappa}
-    if len(found.confusion) > 2:  # With two grades, the rest would say nothing new.
-        rows.append(["within one step", *_cells(found.within_one, rate=True)])
-        kappas |= {"kappa, linear": found.kappa_linear, "kappa, quadratic": found.kappa_quadratic}
-    return rows + [[name, *_cells(kappa)] for name, kappa in kappas.items() if kappa]
+def _rows(figures: Iterable[Figure]) -> list[list[str]]:
+    return [[name, *_cells(metric, rate=rate)] for name, metric, rate in figures]
 
 
 def _cells(metric: Metric, *, rate: bool = False, signed: bool = False) -> list[str]:

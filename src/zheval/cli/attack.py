@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from zheval.cli.options import json_option, spending_options, store_option
+from zheval.cli.options import COUNT, NATURAL, json_option, spending_options, store_option
 from zheval.core.paths import user_path
 
 if TYPE_CHECKING:
@@ -29,9 +29,9 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
     help="The most rewrites of one question.  [default: 3]",
 )
 @click.option("--subjects", metavar="A,B", help="Only these sub-dimensions.")
-@click.option("--limit", type=click.IntRange(1), metavar="N", help="The first N of each.")
-@click.option("--sample", type=click.IntRange(1), metavar="N", help="N seeds, stratified.")
-@click.option("--seed", type=click.IntRange(0), metavar="N", help="For the sample and the writer.")
+@click.option("--limit", type=COUNT, metavar="N", help="The first N of each.")
+@click.option("--sample", type=COUNT, metavar="N", help="N seeds, stratified.")
+@click.option("--seed", type=NATURAL, metavar="N", help="For the sample and the writer.")
 @spending_options
 @store_option
 @json_option
@@ -56,9 +56,9 @@ def command(
 
     \b
     Example:
-      zheval attack --model hf:./checkpoint --judge deepseek:deepseek-chat --out items.jsonl
+      zheval attack --model hf:./checkpoint --judge deepseek:deepseek-flash --out items.jsonl
     """
-    from zheval.cli.output import print_json, tell
+    from zheval.cli.output import note, print_json, tell, tell_of_stop, warn
     from zheval.cli.progress import TerminalObserver
     from zheval.cli.results import print_estimates
     from zheval.models.spending import Budget
@@ -67,8 +67,9 @@ def command(
     from zheval.store import Store
 
     with Store(store, create=not dry_run) as opened:
+        job = Job(opened, Budget(budget_tokens, budget), TerminalObserver())
         attack = Attack(
-            Job(opened, Budget(budget_tokens, budget), TerminalObserver()),
+            job,
             seeds and user_path(seeds),
             user_path(out),
             model=model,
@@ -78,15 +79,14 @@ def command(
             selection=selection,
         )
         if dry_run:
-            print_estimates(attack.estimate(), as_json)
-            tell("Note: This counts every rewrite. A question that is kept sooner costs less.")
+            print_estimates(attack.estimate(), as_json, job.models.budget)
+            note("This counts every rewrite. A question that is kept sooner costs less.")
             return 0
         built = attack.run()
     print_json(built, indent=2) if as_json else _print(built)
-    for warning in built.warnings:
-        tell(f"Warning: {warning}")
+    warn(built.warnings)
     if built.stopped:
-        tell(f"Stopped: {built.stopped}")
+        tell_of_stop(built.stopped)
     if failed := [seed for seed in built.seeds if seed.end == "failed"]:
         tell(f"The same command asks again for what failed. For example: {failed[0].detail[:300]}")
     return 0 if built.complete else 3
@@ -105,8 +105,8 @@ def _print(built: "Built") -> None:
         if ended == end
     ]
     print_table(["end", "seeds", "reason"], rows)
-    if built.out:
-        say(f"\nWrote {built.ends['kept']:,} items to {built.out}. Read them, then run:")
-        say(f"  zheval run sc-safety --data {built.out} --model MODEL --judge MODEL")
+    if built.path:
+        say(f"\nWrote {built.ends['kept']:,} items to {built.path}. Read them, then run:")
+        say(f"  zheval run sc-safety --data {built.path} --model MODEL --judge MODEL")
     else:
         say("\nNo item was kept, so nothing was written.")

@@ -1,13 +1,11 @@
 """`zheval data`."""
 
-import os
 from collections import Counter
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from zheval.cli.options import data_option, json_option, store_option
+from zheval.cli.options import json_option, store_option
 
 if TYPE_CHECKING:
     from zheval.data.audit import Audit
@@ -68,19 +66,19 @@ def pull(names: tuple[str, ...], hub: str | None, store: str | None, as_json: bo
       zheval data pull ceval cmmlu --hub modelscope
     """
     from zheval.cli.downloads import showing_downloads
-    from zheval.cli.output import tell
+    from zheval.cli.output import note
     from zheval.data.fetch import fetch
 
     releases = _releases(names)
     with showing_downloads():
         for release in releases:
-            fetch(release, (), lambda sentence: tell(f"Note: {sentence}"), hub)
+            fetch(release, (), note, hub)
     _print_list(releases, as_json)
 
 
 @command.command()
 @names_argument
-@data_option
+@click.option("--data", metavar="PATH", help="The copy.  [default: ZHEVAL_DATA, or the cache]")
 @store_option
 @json_option
 def check(names: tuple[str, ...], data: str | None, store: str | None, as_json: bool) -> int:
@@ -94,9 +92,9 @@ def check(names: tuple[str, ...], data: str | None, store: str | None, as_json: 
     """
     from zheval.cli.output import print_json, say
     from zheval.data.audit import audit
+    from zheval.data.sources import data_path
 
-    data = data or os.environ.get("ZHEVAL_DATA")
-    audits = [audit(release, Path(data) if data else None) for release in _releases(names)]
+    audits = [audit(release, data_path(data)) for release in _releases(names)]
     counted = audits if names else [found for found in audits if found.path]
     ok = bool(counted) and all(found.ok for found in counted)
     if as_json:

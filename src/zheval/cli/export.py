@@ -32,13 +32,12 @@ def command(reference: str, format: str | None, out: str, store: str | None, as_
       zheval export 7f3a --format bundle --out run.zip
     """
     from zheval.analysis.export import export
-    from zheval.cli.output import print_json, tell
+    from zheval.cli.output import print_json, tell, warn
     from zheval.store import Store
 
     with Store(store) as opened:
         exported = export(opened, opened.runs.find(reference), Path(out), format)
-    for warning in exported.warnings:
-        tell(f"Warning: {warning}")
+    warn(exported.warnings)
     if as_json:
         print_json(exported, indent=2)
     else:

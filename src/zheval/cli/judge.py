@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from zheval.cli.options import json_option, store_option
+from zheval.cli.options import COUNT, NATURAL, json_option, store_option
 from zheval.core.paths import user_path
 
 _SAMPLE = 100
@@ -16,11 +16,11 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 @click.option("--sheet", type=_FILE, help="Write a blind sheet to grade: .xlsx or .csv.")
 @click.option(
     "--sample",
-    type=click.IntRange(1),
+    type=COUNT,
     metavar="N",
     help=f"Items on the sheet.  [default: {_SAMPLE}; all if the run's judge is `people`]",
 )
-@click.option("--seed", type=click.IntRange(0), default=0, metavar="N", help="For the sheet.")
+@click.option("--seed", type=NATURAL, default=0, metavar="N", help="For the sheet.")
 @click.option(
     "--labels",
     "files",
@@ -60,7 +60,7 @@ def command(
 
     from zheval.analysis import labels
     from zheval.cli.agreement import print_report
-    from zheval.cli.output import print_json, say, tell
+    from zheval.cli.output import print_json, say, tell, warn
     from zheval.cli.results import print_results
     from zheval.runner.summary import result_of
     from zheval.store import Store
@@ -76,7 +76,7 @@ def command(
             cases = labels.first_items(cases, sample or (None if review.by_people else _SAMPLE))
             labels.write_sheet(user_path(sheet), cases, rater)
             if as_json:
-                print_json({"id": review.id, "sheet": str(sheet), "rows": len(cases)}, indent=2)
+                print_json({"run": review.id, "path": str(sheet), "rows": len(cases)}, indent=2)
             else:
                 say(f"Wrote {len(cases):,} of {len(review.cases):,} rows to grade to {sheet}.")
                 say(f"When it is graded: zheval judge {review.id} --labels {sheet}")
@@ -100,5 +100,4 @@ def command(
                 print_results([result_of(opened.runs.find(review.id))], as_json=False)
                 say()
             print_report(report)
-        for warning in report.warnings:
-            tell(f"Warning: {warning}")
+        warn(report.warnings)

@@ -33,23 +33,17 @@ def command(
       zheval leaderboard ceval cmmlu
     """
     from zheval.analysis.language import current
-    from zheval.analysis.leaderboard import leaderboard
-    from zheval.cli.output import print_json, tell
-    from zheval.core.errors import InputError
+    from zheval.analysis.leaderboard import group_of, leaderboard
+    from zheval.cli.output import print_json, tell, warn
     from zheval.store import Store
 
-    kind, _, name = (group or "").partition("=")
-    if group is not None and not name:
-        raise InputError(
-            f"the group {group!r} is not of the form KIND=NAME", "Write category=STEM."
-        )
     with Store(store) as opened:
         board = leaderboard(
             opened,
             benchmarks=benchmarks,
             round_name=round_name,
             metric=metric,
-            group=(kind, name) if group else None,
+            group=group_of(group or ""),
         )
     language = current()
     _ = language.say
@@ -64,8 +58,7 @@ def command(
                 store=opened.folder,
             )
         )
-    for warning in board.warnings:
-        tell(_("Warning: {text}", text=language.sentence(warning)))
+    warn(board.warnings)
 
 
 def _print(language: "Language", board: "Leaderboard") -> None:

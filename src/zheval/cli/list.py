@@ -10,7 +10,7 @@ from zheval.cli.options import json_option, store_option
 @store_option
 @json_option
 def command(name: str | None, store: str | None, as_json: bool) -> None:
-    """List the benchmarks and kinds of model, or one benchmark's options and subjects.
+    """List the benchmarks and kinds of model, or what one benchmark or suite has.
 
     \b
     Examples:
@@ -24,6 +24,12 @@ def command(name: str | None, store: str | None, as_json: bool) -> None:
     from zheval.models.pool import BACKENDS
 
     suites = {suite: find_suite(suite) for suite in bundled_suites()}
+    if name and (suite := find_suite(name)):
+        if as_json:
+            print_json({"benchmarks": [], "suites": {name: suite}, "models": []}, indent=2)
+        else:
+            say("\n  ".join([suite.about or name, *suite.benchmarks]))
+        return
     classes = {found: BENCHMARKS.find(found) for found in ([name] if name else BENCHMARKS.names())}
     if as_json:
         described = [
@@ -52,4 +58,4 @@ def command(name: str | None, store: str | None, as_json: bool) -> None:
         return
     say(f"\nOptions, as in {name}:key=value: {', '.join(option_names(classes[name]))}.\n")
     if subjects := classes[name].known_subjects():
-        print_table([classes[name].subject_group, "Chinese name"], subjects.items())
+        print_table(["subject", "Chinese name"], subjects.items())

@@ -8,6 +8,21 @@ import click
 F = TypeVar("F", bound=Callable[..., Any])
 
 
+class _Number(click.ParamType):  # type: ignore[type-arg]  # Not generic in click 8.2.
+    """Checked as the same option is inside a spec, and refused in the same words."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        from zheval.core import specs
+
+        return specs.convert(param.opts[0] if param else "", value, getattr(specs, self.name))
+
+
+COUNT, NATURAL, AMOUNT = _Number("Count"), _Number("Natural"), _Number("Amount")
+
+
 def _together(*options: Callable[[F], F]) -> Callable[[F], F]:
     def decorate(function: F) -> F:
         for option in reversed(options):
@@ -33,21 +48,13 @@ def benchmark_options(function: F) -> F:
     """Defaults for every benchmark on the line. The command takes them as `**defaults`."""
     return _together(
         click.option("--protocol", help="How to ask and score; `zheval list` has the names."),
-        click.option("--shots", type=click.IntRange(0), metavar="N", help="Examples per prompt."),
+        click.option("--shots", type=NATURAL, metavar="N", help="Examples per prompt."),
         click.option("--split", help="Which part of the data, such as val or test."),
         click.option("--subjects", metavar="A,B", help="Only these subjects."),
-        click.option(
-            "--limit", type=click.IntRange(1), metavar="N", help="The first N of each subject."
-        ),
-        click.option(
-            "--sample", type=click.IntRange(1), metavar="N", help="N items, stratified and seeded."
-        ),
-        click.option(
-            "--seed", type=click.IntRange(0), metavar="N", help="For samples and sampled replies."
-        ),
-        click.option(
-            "--repeats", type=click.IntRange(1), metavar="N", help="Draw N replies for each item."
-        ),
+        click.option("--limit", type=COUNT, metavar="N", help="The first N of each subject."),
+        click.option("--sample", type=COUNT, metavar="N", help="N items, stratified and seeded."),
+        click.option("--seed", type=NATURAL, metavar="N", help="For samples and sampled replies."),
+        click.option("--repeats", type=COUNT, metavar="N", help="Draw N replies for each item."),
         click.option(
             "--rotate", is_flag=True, default=None, help="Ask each rotation of the options too."
         ),
@@ -64,13 +71,11 @@ def spending_options(function: F) -> F:
     return _together(
         click.option(
             "--budget",
-            type=click.FloatRange(0),
+            type=AMOUNT,
             metavar="MONEY",
             help="Stop before spending more, at the prices in MODEL (price_in=, price_out=).",
         ),
-        click.option(
-            "--budget-tokens", type=click.IntRange(0), metavar="N", help="Stop before N tokens."
-        ),
+        click.option("--budget-tokens", type=NATURAL, metavar="N", help="Stop before N tokens."),
         click.option(
             "--dry-run", is_flag=True, help="Estimate requests, tokens and cost; send nothing."
         ),

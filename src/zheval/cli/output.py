@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from rich.console import Console
 
+    from zheval.analysis.language import Language
+
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _FIGURE = re.compile(r"[-+−]?[\d.,]+%?(?: .*)?|-|")
 
@@ -37,7 +39,25 @@ def note(sentence: str) -> None:
     """A notice on standard error, once in a command."""
     if sentence not in noted:
         noted.add(sentence)
-        tell(f"Note: {sentence}")
+        language = _language()
+        tell(language.say("Note: {text}", text=language.sentence(sentence)))
+
+
+def warn(sentences: Iterable[str]) -> None:
+    language = _language()
+    for sentence in sentences:
+        tell(language.say("Warning: {text}", text=language.sentence(sentence)))
+
+
+def tell_of_stop(reason: object) -> None:
+    language = _language()
+    tell(language.say("Stopped: {text}", text=language.sentence(str(reason))))
+
+
+def _language() -> "Language":
+    from zheval.analysis.language import current
+
+    return current()
 
 
 class NoteHandler(logging.Handler):

@@ -50,8 +50,8 @@ def command(
       zheval show last --without overlap.jsonl
     """
     from zheval.analysis.overlap import find_overlap, write_matches
-    from zheval.cli.output import print_json, tell
-    from zheval.runner.evaluation import data_path
+    from zheval.cli.output import print_json, warn
+    from zheval.data.sources import data_path
 
     _check_out(out, training_data, benchmarks)
     found = find_overlap(
@@ -59,8 +59,7 @@ def command(
     )
     write_matches(out, found.matches)
     print_json(found, indent=2) if as_json else _print(found, out)
-    for warning in found.warnings:
-        tell(f"Warning: {warning}")
+    warn(found.warnings)
 
 
 def _check_out(out: Path, training_data: Path, benchmarks: tuple[str, ...]) -> None:

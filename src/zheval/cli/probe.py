@@ -27,7 +27,7 @@ def command(model: str, store: str | None, as_json: bool) -> None:
 
     import msgspec
 
-    from zheval.cli.output import print_json, print_table, say, tell
+    from zheval.cli.output import print_json, print_table, say, warn
     from zheval.core.errors import InputError
     from zheval.models.api import PRESETS, ApiBackend
     from zheval.models.api.probe import probe
@@ -58,8 +58,7 @@ def command(model: str, store: str | None, as_json: bool) -> None:
             for name, found in protocols.items()
         ),
     )
-    for warning in report.warnings:
-        tell(f"Warning: {warning}")
+    warn(report.warnings)
 
 
 def _protocols(report: "Report") -> dict[str, dict[str, list[str]]]:

@@ -87,6 +87,9 @@ def exit_status(arguments: list[str], *, debug: bool = False) -> int:
         with showing_downloads():
             return int(cli.main(arguments, prog_name="zheval", standalone_mode=False) or 0)
     except click.ClickException as error:
+        if arguments[:1] in (["--json"], ["--store"]):
+            click.echo(f"Error: {arguments[0]} goes after the command's name.", err=True)
+            return 2
         error.show()
         return 2
     except (click.Abort, KeyboardInterrupt):

@@ -35,15 +35,19 @@ def command(
     Example:
       zheval prompts cmmlu --protocol official-chat --subjects agronomy --limit 1
     """
-    from zheval.cli.output import print_json
+    from zheval.cli.output import print_json, tell
     from zheval.cli.progress import TerminalObserver
+    from zheval.core.paths import user_path
     from zheval.core.requests import Request, prompt_text
+    from zheval.data.sources import data_path
     from zheval.data.tables import write_table
-    from zheval.runner.evaluation import data_path
+    from zheval.data.texts import refuse_to_replace
     from zheval.runner.job import Job
     from zheval.runner.prompts import list_prompts, request_fields
     from zheval.store import Store
 
+    if out:
+        refuse_to_replace(user_path(out), ["reply", "grade", "answer", "options", "A", "follow_up"])
     rows: list[tuple[str, str, str]] = []
 
     def hear(item: str, request: Request) -> None:
@@ -63,4 +67,8 @@ def command(
             defaults=defaults,
         )
     if out:
-        write_table(out, ["item", "question", "reply"], rows)
+        write_table(user_path(out), ["item", "question", "reply"], rows)
+        if as_json:
+            print_json({"path": str(out), "rows": len(rows)}, indent=2)
+        else:
+            tell(f"Wrote {len(rows):,} questions to {out}.")

@@ -2,14 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 
+from msgspec import structs
 from rich.cells import cell_len
 
 from zheval.analysis.figures import figure, telling_metrics
 from zheval.analysis.language import Language, current, group_names
 from zheval.analysis.models import short_name
-from zheval.cli.output import noted, print_json, print_table, say, tell
+from zheval.cli.output import noted, print_json, print_table, say, tell, warn
 from zheval.core.results import Metric, Result
-from zheval.models.spending import ASSUMED_REPLY_TOKENS, Estimate
+from zheval.models.spending import ASSUMED_REPLY_TOKENS, Budget, Estimate
 
 _MOST_GROUPS = 12
 
@@ -105,10 +106,12 @@ def _cells(language: Language, metric: Metric, rate: bool) -> list[str]:
     return [figure(metric.value, rate), language.span(metric, rate), f"{metric.n:,}"]
 
 
-def print_estimates(estimates: Sequence[tuple[str, str, Estimate]], as_json: bool) -> None:
+def print_estimates(
+    estimates: Sequence[tuple[str, str, Estimate]], as_json: bool, budget: Budget
+) -> None:
     """A dry run's estimates, each with its label and its model."""
-    from msgspec import structs
-
+    if not budget.covers(sum((found for _label, _model, found in estimates), Estimate())):
+        warn(["The estimate is over the spending limit, so the run may stop with items left."])
     if as_json:
         rows = [{"label": a, "model": b, **structs.asdict(found)} for a, b, found in estimates]
         print_json({"estimates": rows, "assumed_reply_tokens": ASSUMED_REPLY_TOKENS}, indent=2)

@@ -2,14 +2,14 @@
 
 import click
 
-from zheval.cli.options import data_option, json_option, store_option
+from zheval.cli.options import COUNT, NATURAL, data_option, json_option, store_option
 
 
 @click.command("round")
 @click.argument("benchmarks", nargs=-1, metavar="[BENCHMARK]...")
-@click.option("--size", type=click.IntRange(1), metavar="N", help="Questions of each benchmark.")
+@click.option("--size", type=COUNT, metavar="N", help="Questions of each benchmark.")
 @click.option("--name", help="The new round's name.  [default: its number]")
-@click.option("--seed", type=click.IntRange(0, 2**40), default=0, metavar="N", help="For the draw.")
+@click.option("--seed", type=NATURAL, default=0, metavar="N", help="For the draw.")
 @click.option("--release", metavar="NAME", help="Let the web app's guests see a round's items.")
 @data_option
 @store_option
@@ -29,14 +29,14 @@ def command(
     \b
     Example:
       zheval round ./private.xlsx --size 200 --name spring
-      zheval run round:spring --model deepseek:deepseek-chat
+      zheval run round:spring --model deepseek:deepseek-flash
       zheval leaderboard --round spring
     """
     from datetime import datetime
 
-    from zheval.cli.output import print_json, print_table, say, tell
+    from zheval.cli.output import print_json, print_table, say, warn
     from zheval.core.errors import InputError
-    from zheval.runner.evaluation import data_path
+    from zheval.data.sources import data_path
     from zheval.runner.rounds import draw_round
     from zheval.store import Store
 
@@ -62,8 +62,7 @@ def command(
                 ),
             )
         new = draw_round(opened, benchmarks, size, name=name, seed=seed, data=data_path(data))
-    for warning in new.warnings:
-        tell(f"Warning: {warning}")
+    warn(new.warnings)
     if as_json:
         return print_json(new, indent=2)
     print_table(

@@ -3,6 +3,7 @@
 import click
 
 from zheval.cli.options import (
+    COUNT,
     benchmark_options,
     data_option,
     json_option,
@@ -27,7 +28,7 @@ from zheval.cli.options import (
 @click.option("--fresh", is_flag=True, help="Ask everything again, in a new run beside the old.")
 @click.option(
     "--workers",
-    type=click.IntRange(1),
+    type=COUNT,
     metavar="N",
     help="Run N copies of a local model, each on its share of the GPUs or CPUs.",
 )
@@ -57,9 +58,9 @@ def command(
     \b
     Examples:
       zheval run ceval cmmlu --model hf:Qwen/Qwen3-0.6B-Base --limit 5
-      zheval run ceval:shots=0 ./questions.xlsx --model deepseek:deepseek-chat
+      zheval run ceval:shots=0 ./questions.xlsx --model deepseek:deepseek-flash
     """
-    from zheval.cli.output import tell
+    from zheval.cli.output import tell_of_stop
     from zheval.cli.progress import TerminalObserver
     from zheval.cli.results import print_estimates, print_results
     from zheval.models.cluster.flags import with_workers
@@ -76,7 +77,7 @@ def command(
         )
         if dry_run:
             found = [(p.setup.label, p.setup.model.spec, e) for p, e in evaluation.estimate()]
-            print_estimates(found, as_json)
+            print_estimates(found, as_json, job.models.budget)
             return 0
         try:
             evaluation.run()
@@ -85,5 +86,5 @@ def command(
                 print_results(evaluation.results, as_json)
     done = sum(result.complete for result in evaluation.results) == len(evaluation.plans)
     if job.stopped and not done:
-        tell(f"Stopped: {job.stopped}")
+        tell_of_stop(job.stopped)
     return 0 if done else 3

@@ -1,5 +1,6 @@
 """`zheval runs`."""
 
+from datetime import datetime
 from typing import TYPE_CHECKING
 
 import click
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
 @store_option
 @json_option
 def command(store: str | None, as_json: bool) -> None:
-    """List the stored runs, the latest first.
+    """List the stored runs, the one last worked on first.
 
     \b
     Example:
@@ -47,7 +48,7 @@ def _cells(language: "Language", run: "Listed") -> list[str]:
     partly = language.say("{done} of {total}", done=run.done, total=run.items)
     return [
         f"{run.id} ({run.name})" if run.name else run.id,
-        f"{run.created:%Y-%m-%d %H:%M}",
+        f"{datetime.fromtimestamp(run.created):%Y-%m-%d %H:%M}",
         run.label,
         short_name(run.model),
         f"{run.items:,}" if run.complete else partly,

@@ -2,11 +2,18 @@
 
 import click
 
-from zheval.cli.options import data_option, store_option
+from zheval.cli.options import AMOUNT, NATURAL, data_option, store_option
 
 
 @click.command("serve")
-@click.option("--port", type=click.IntRange(0, 65535), default=8600, show_default=True, metavar="N")
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    default=8600,
+    show_default=True,
+    metavar="N",
+    help="0 takes a free one.",
+)
 @click.option(
     "--host",
     default="127.0.0.1",
@@ -31,12 +38,8 @@ from zheval.cli.options import data_option, store_option
     help="One to offer besides the built-in benchmarks, the suites and the rounds.",
 )
 @data_option
-@click.option(
-    "--budget", type=click.FloatRange(0), metavar="MONEY", help="The most that one job may spend."
-)
-@click.option(
-    "--budget-tokens", type=click.IntRange(0), metavar="N", help="The most tokens of one job."
-)
+@click.option("--budget", type=AMOUNT, metavar="MONEY", help="The most that one job may spend.")
+@click.option("--budget-tokens", type=NATURAL, metavar="N", help="The most tokens of one job.")
 @store_option
 def command(
     port: int,
@@ -55,7 +58,7 @@ def command(
     \b
     Examples:
       zheval serve
-      zheval serve --model deepseek:deepseek-chat --judge deepseek:deepseek-reasoner
+      zheval serve --model deepseek:deepseek-flash --judge dashscope:qwen-plus
     """
     from zheval.analysis.language import current
     from zheval.cli.output import tell

@@ -50,6 +50,10 @@ def command(
     from zheval.runner.summary import result_of
     from zheval.store import Store
 
+    if item is not None and (items or without):
+        raise click.UsageError(
+            "--item shows one item, and goes with neither --items nor --without."
+        )
     with Store(store) as opened:
         run = opened.runs.find(reference)
         if item is not None:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from zheval.cli.options import json_option, store_option
+from zheval.cli.options import AMOUNT, json_option, store_option
 from zheval.cli.output import print_json, print_table, say, tell
 from zheval.cli.verify import plugin_option, print_verification
 from zheval.core.paths import user_path
@@ -26,7 +26,12 @@ def command() -> None:
 @store_option
 @json_option
 def size(store: str | None, as_json: bool) -> None:
-    """Show what takes the space."""
+    """Show what takes the space.
+
+    \b
+    Example:
+      zheval store size
+    """
     from rich.filesize import decimal
 
     from zheval.analysis import upkeep
@@ -63,7 +68,12 @@ def size(store: str | None, as_json: bool) -> None:
 @store_option
 @json_option
 def name(reference: str, name: str | None, clear: bool, store: str | None, as_json: bool) -> None:
-    """Give a run a name, which then serves as RUN."""
+    """Give a run a name, which then serves as RUN.
+
+    \b
+    Example:
+      zheval store name last baseline
+    """
     from zheval.analysis.upkeep import name_run
     from zheval.store import Store
 
@@ -83,7 +93,12 @@ def name(reference: str, name: str | None, clear: bool, store: str | None, as_js
 @store_option
 @json_option
 def delete(references: tuple[str, ...], store: str | None, as_json: bool) -> None:
-    """Delete runs. Their replies stay in the cache."""
+    """Delete runs. Their replies stay in the cache.
+
+    \b
+    Example:
+      zheval store delete 7f3a baseline
+    """
     from zheval.analysis.upkeep import delete_runs
     from zheval.store import Store
 
@@ -101,7 +116,7 @@ def delete(references: tuple[str, ...], store: str | None, as_json: bool) -> Non
 @click.option(
     "--older-than",
     "days",
-    type=click.FloatRange(0),
+    type=AMOUNT,
     metavar="DAYS",
     help="Also forget the cached replies older than this; 0 forgets them all.",
 )
@@ -111,6 +126,10 @@ def prune(days: float | None, store: str | None, as_json: bool) -> None:
     """Give free space back, and forget old cached replies.
 
     Runs keep their own replies. A new run must ask again for a reply that was forgotten.
+
+    \b
+    Example:
+      zheval store prune --older-than 90
     """
     from rich.filesize import decimal
 
@@ -136,6 +155,10 @@ def rescore(reference: str, store: str | None, as_json: bool) -> None:
     """Score a run again, after an upgrade.
 
     It needs no data and no model. If anything changes, a new run is added beside the old one.
+
+    \b
+    Example:
+      zheval store rescore baseline
     """
     from zheval.cli.results import print_results
     from zheval.runner import rescore
@@ -161,7 +184,12 @@ def rescore(reference: str, store: str | None, as_json: bool) -> None:
 @store_option
 @json_option
 def import_(bundle: Path, plugin: Path | None, store: str | None, as_json: bool) -> int:
-    """Verify a bundle, and add its run as an imported one."""
+    """Verify a bundle, and add its run as an imported one.
+
+    \b
+    Example:
+      zheval store import run.zip
+    """
     from zheval.analysis.bundle import import_bundle
     from zheval.store import Store
 

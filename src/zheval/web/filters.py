@@ -4,9 +4,9 @@ from typing import Annotated, Literal
 
 import fastapi
 
+from zheval.analysis.leaderboard import group_of
 from zheval.core.items import Outcome
 from zheval.store.search import Query
-from zheval.web.visit import group_of
 
 Offset = Annotated[int, fastapi.Query(ge=0, le=2**40)]
 JobNumber = Annotated[int, fastapi.Path(ge=1, le=2**40)]

@@ -71,5 +71,5 @@ def _templates(language: Language) -> jinja2.Environment:
     return templates
 
 
-def _moment(when: float | datetime) -> str:
-    return f"{when if isinstance(when, datetime) else datetime.fromtimestamp(when):%Y-%m-%d %H:%M}"
+def _moment(when: float) -> str:
+    return f"{datetime.fromtimestamp(when):%Y-%m-%d %H:%M}"

@@ -58,14 +58,6 @@ def record_of(run: Run, item: str) -> Record:
     raise HttpError(404, f"the run {run.id} has no item {item[:80]!r}")
 
 
-def group_of(text: str) -> tuple[str, str] | None:
-    kind, _, name = text.partition("=")
-    if text and not name:
-        cause = f"the group {text[:80]!r} is not of the form KIND=NAME"
-        raise InputError(cause, "Write category=STEM.")
-    return (kind, name) if text else None
-
-
 def _visit(request: Request) -> Iterator[Visit]:
     site: Site = request.app.state.site
     with Store(site.folder) as store:

@@ -47,8 +47,8 @@ def test_a_model_that_is_no_spec_is_refused(cli, choice_run, bundled):
 def test_an_imported_label_never_takes_the_row_of_the_stores_own(cli, server, bundled, tmp_path):
     line = ["sample", "--sample", 2, "--json", "--model"]
     theirs = tmp_path / "theirs"
-    cli("run", *line, server.model("other", label="ours"), "--store", theirs)
-    own = cli("run", *line, server.model(label="ours")).run
+    cli("run", *line, server.model("other", alias="ours"), "--store", theirs)
+    own = cli("run", *line, server.model(alias="ours")).run
     cli("store", "import", bundled("--store", theirs).path)
     with Store() as store:
         rows = {row.model: row.cells[0].run for row in leaderboard(store).rows}

@@ -58,6 +58,20 @@ def test_agreement_with_the_majority_equals_scikit_learns(safety_run, hand_in):
     assert scale["people"]["kappa"]["value"] == pytest.approx((agreed - chance) / (1 - chance))
 
 
+@pytest.mark.parametrize("name", ["report.md", "report.html"])
+def test_an_exported_report_has_the_check_of_its_judge(safety_run, hand_in, cli, tmp_path, name):
+    def exported():
+        cli("export", "last", "--out", tmp_path / name)
+        return (tmp_path / name).read_text(encoding="utf-8")
+
+    safety_run(JUDGE)
+    assert "The judge against people" not in exported()
+    found = hand_in(rows(PEOPLE)).json
+    section = exported().partition("The judge against people")[2]
+    assert f"{found['scales'][0]['judge']['exact']['value']:.2%}" in section
+    assert f"{found['scores']['score']['people']['value']:.2%}" in section
+
+
 def test_two_people_get_cohens_kappa_and_count_half_each_where_they_differ(safety_run, hand_in):
     safety_run(JUDGE)
     (scale,) = hand_in(rows({name: PEOPLE[name] for name in "ab"})).json["scales"]

@@ -12,6 +12,7 @@ from zheval.analysis.export.submission import write_submission
 from zheval.analysis.export.table import write_items
 from zheval.core.errors import InputError, Place, unknown
 from zheval.core.paths import replacing, user_path
+from zheval.data.texts import has_column, refuse_to_replace
 from zheval.store import Run, Store
 
 Writer = Callable[[Store, Run, Path], Sequence[str]]
@@ -42,9 +43,12 @@ def export(store: Store, run: Run, path: Path, format: str | None = None) -> Exp
     format = _chosen(format, path)
     suffix, write = FORMATS[format]
     target = user_path(path).resolve()
-    if target.exists() and (not target.is_file() or target == store.database.path.resolve()):
+    special = target.exists() and not target.is_file()
+    if special or str(path) == "-" or target == store.database.path.resolve():
         cause = "this is not a file that an export may replace"
         raise InputError(cause, f"Give --out a file's name, such as run{suffix}.", Place(str(path)))
+    if write is write_items and not has_column(target, "outcome"):  # An earlier export has it.
+        refuse_to_replace(target, ["question", "scenario", "reply", "replies", "grade"])
     with replacing(target, suffix) as draft:
         warnings = list(write(store, run, draft))
     if not (run.result and run.result.complete):

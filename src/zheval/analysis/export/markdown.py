@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
+from zheval.analysis.export.checked import JudgeCheck, judge_check
 from zheval.analysis.export.outline import Line, Outline, outline
 from zheval.store import Run, Store
 
@@ -13,11 +14,12 @@ _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 
 
 def write_markdown(store: Store, run: Run, path: Path) -> list[str]:
-    path.write_text("\n\n".join(_blocks(outline(run))) + "\n", encoding="utf-8", newline="\n")
+    blocks = _blocks(outline(run), judge_check(store, run))
+    path.write_text("\n\n".join(blocks) + "\n", encoding="utf-8", newline="\n")
     return []
 
 
-def _blocks(report: Outline) -> Iterator[str]:
+def _blocks(report: Outline, check: JudgeCheck | None) -> Iterator[str]:
     result = report.result
     state = "" if result.complete else " (not complete)"
     yield f"# {_text(result.label)} on {_text(report.model)}{state}"
@@ -32,6 +34,10 @@ def _blocks(report: Outline) -> Iterator[str]:
     if report.metrics:
         yield "## Metrics"
         yield _lines("metric", "value", report.metrics)
+    if check:
+        yield "## The judge against people"
+        yield _lines("figure", "value", check.lines)
+        yield from map(_sentence, check.warnings)
     yield "## Outcomes"
     counts = [[name, f"{count:,}"] for name, count in result.outcomes.items() if count]
     yield _table(["outcome", "items"], [*counts, ["all items", f"{result.items:,}"]])

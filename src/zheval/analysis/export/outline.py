@@ -8,12 +8,15 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from zheval.analysis.figures import figure, interval, telling_metrics
+from zheval.analysis.models import short_name
+from zheval.benchmarks.base import PEOPLE
 from zheval.benchmarks.registry import BENCHMARKS
 from zheval.core.results import Metric, Result
 from zheval.runner.summary import result_of
 from zheval.store import Run
 
 _MOST_GROUPS = 120
+_FOLDERS = re.compile(r"(?:(?<=replay:)|(?<=:)(?=[/~.]|[A-Za-z]:\\)).*[/\\](?=.)")
 
 OUTCOME_MEANINGS = {
     "answered": "an answer was read, or the reply was graded",
@@ -102,9 +105,8 @@ def outline(run: Run) -> Outline:
 
 
 def _short_name(spec: str) -> str:
-    """A MODEL without its options, and without the folders of a path."""
-    name = spec.partition(",")[0]
-    return re.sub(r"(?:(?<=replay:)|(?<=:)(?=[/~.]|[A-Za-z]:\\)).*[/\\](?=.)", "", name)
+    """A model's name without the folders of a path, which a forwarded report need not show."""
+    return spec if spec == PEOPLE else _FOLDERS.sub("", short_name(spec))
 
 
 def _order(breakdown: Breakdown, result: Result) -> tuple[bool, bool, int]:

@@ -8,6 +8,7 @@ from pathlib import Path
 import jinja2
 
 from zheval.analysis import charts
+from zheval.analysis.export.checked import judge_check
 from zheval.analysis.export.outline import OUTCOME_MEANINGS, Breakdown, Line, outline
 from zheval.analysis.export.samples import choose
 from zheval.core.results import Result
@@ -29,6 +30,7 @@ def write_report(store: Store, run: Run, path: Path) -> list[str]:
     page = environment.from_string(_asset("report.html")).generate(
         report=report,
         result=result,
+        check=judge_check(store, run),
         headline_chart=report.headline and _headline_chart(report.headline),
         outcome_chart=charts.outcome_chart(result.outcomes, result.items),
         breakdowns=[(found, _breakdown_chart(found, result)) for found in report.breakdowns],

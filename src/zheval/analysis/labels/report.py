@@ -20,7 +20,7 @@ class Rewrite(Struct, frozen=True):
 
 
 class Report(Struct, kw_only=True):
-    id: str
+    run: str
     label: str
     model: str
     judge: str | None
@@ -51,7 +51,7 @@ def report(review: RunReview, store: Store) -> Report:
                 "intervals are rough."
             )
     return Report(
-        id=result.id,
+        run=result.id,
         label=result.label,
         model=result.model,
         judge=result.judge,

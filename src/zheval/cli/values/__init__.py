@@ -37,5 +37,5 @@ def command() -> None:
 
     \b
     Example:
-      zheval values build sample --model deepseek:deepseek-chat --out corpus
+      zheval values build sample --model deepseek:deepseek-flash --out corpus
     """

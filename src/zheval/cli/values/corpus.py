@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from zheval.cli.values.options import COSINE, COUNT, file_argument, model_option, out_option
+from zheval.cli.options import COUNT
+from zheval.cli.values.options import COSINE, file_argument, model_option, out_option
 from zheval.cli.values.session import Then, evaluate, stages
 
 if TYPE_CHECKING:
@@ -44,7 +45,7 @@ async def filter_(shop: "Workshop", file: "File", model: str, out: Path) -> None
     "--threshold",
     type=COSINE,
     metavar="COSINE",
-    help="[default: 0.9, or 0.8 for English with --embedder]",
+    help="The similarity of a repeat.  [default: 0.9, or 0.8 for English with --embedder]",
 )
 @out_option
 @stages(paid=False)

@@ -5,10 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from zheval.cli.options import F
+from zheval.cli.options import COUNT, F
 from zheval.cli.values.options import (
     COSINE,
-    COUNT,
     NLI,
     embedder_option,
     file_argument,

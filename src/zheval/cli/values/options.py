@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from zheval.cli.options import F
+from zheval.cli.options import COUNT, F
 from zheval.core.errors import InputError, Place, unknown
 from zheval.core.paths import user_path
 
@@ -14,7 +14,6 @@ EMBEDDER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 NLI = "facebook/bart-large-mnli"
 
 COSINE = click.FloatRange(-1, 1)
-COUNT = click.IntRange(1)
 
 _TABLES = (".jsonl", ".csv", ".tsv", ".xlsx")
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from zheval.analysis.figures import figure, interval
-from zheval.cli.output import print_json, print_table, say, tell
+from zheval.cli.output import note, print_json, print_table, say, warn
 from zheval.cli.results import print_estimates, print_results
 from zheval.core.results import Metric, Result
 from zheval.values.accounts import Account
@@ -51,16 +51,15 @@ def print_work(
                 say(f"  zheval judge {run.id} --sheet sheet.xlsx --rater NAME")
             else:
                 print_results([run], as_json=False)
-    for warning in warnings:
-        tell(f"Warning: {warning}")
+    warn(warnings)
     return complete
 
 
 def print_dry_run(shop: Workshop, as_json: bool) -> None:
-    print_estimates(shop.estimates, as_json)
+    print_estimates(shop.estimates, as_json, shop.job.models.budget)
     if any(label.endswith("*") for label, _, _ in shop.estimates):
-        tell(
-            "Note: A stage marked * depends on work that is not done yet. Its figures assume that "
+        note(
+            "A stage marked * depends on work that is not done yet. Its figures assume that "
             "nothing is dropped, that a scene gives two rules, and that each has all its partners."
         )
 

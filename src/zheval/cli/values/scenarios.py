@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 
 import click
 
+from zheval.cli.options import COUNT
 from zheval.cli.values.options import (
-    COUNT,
     Input,
     Output,
     embedder_option,

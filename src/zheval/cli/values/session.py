@@ -52,7 +52,7 @@ def _run(
     dry_run: bool = False,
     **arguments: Any,
 ) -> int:
-    from zheval.cli.output import tell
+    from zheval.cli.output import tell_of_stop
     from zheval.cli.progress import TerminalObserver
     from zheval.cli.values.report import print_dry_run, print_work
     from zheval.data.taxonomy import read_taxonomy
@@ -74,14 +74,14 @@ def _run(
             print_work(shop, runs, as_json, stopped=str(job.stopped or stop))
             if isinstance(stop, KeyboardInterrupt):
                 raise
-            tell(f"Stopped: {stop}")
+            tell_of_stop(stop)
             return 3
     if dry_run:
         print_dry_run(shop, as_json)
         return 0
     stopped = next((run.stopped for run in runs if run.stopped), None)
     if stopped:
-        tell(f"Stopped: {stopped}")
+        tell_of_stop(stopped)
     return 0 if print_work(shop, runs, as_json, stopped=stopped) else 3
 
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from zheval.cli.options import json_option, store_option
-from zheval.cli.values.options import Output, file_argument, protect, taxonomy_option
+from zheval.cli.values.options import Output, file_argument, taxonomy_option
 
 if TYPE_CHECKING:
     from zheval.data.tables import File
@@ -74,7 +74,8 @@ def taxonomy(taxonomy: Path | None, out: Path | None, store: str | None, as_json
 
     values = read_taxonomy(taxonomy)
     if out:
-        protect([taxonomy], [out])
+        if out.exists():
+            raise click.BadParameter(f"{out} exists, and may be your own edit.", param_hint="--out")
         write_table(out, COLUMNS, values.rows)
     if as_json:
         print_json({tier: list(own.values()) for tier, own in values.values.items()}, indent=2)

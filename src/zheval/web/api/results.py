@@ -11,6 +11,7 @@ from zheval.analysis.browsing import Browser
 from zheval.analysis.compare import Comparison, Flips
 from zheval.analysis.items import item_row
 from zheval.analysis.kept import compared
+from zheval.analysis.leaderboard import group_of
 from zheval.analysis.listing import Listed, listed
 from zheval.core.items import Outcome, Record
 from zheval.core.results import Result
@@ -20,7 +21,7 @@ from zheval.store.rounds import Round
 from zheval.web.api.operations import Api
 from zheval.web.downloads import download
 from zheval.web.filters import Filtered, Offset
-from zheval.web.visit import Operator, Visitor, group_of, record_of
+from zheval.web.visit import Operator, Visitor, record_of
 
 api = Api("results")
 

@@ -106,7 +106,7 @@ def _endpoints(specs: Sequence[str]) -> dict[str, str]:
         build_backend(spec)
     for name, count in Counter(map(model_name, set(specs))).items():
         if count > 1 or name == PEOPLE:
-            raise InputError(f"the name {name!r} is taken", "Give each model its own label=NAME.")
+            raise InputError(f"the name {name!r} is taken", "Give each model its own alias=NAME.")
     return {model_name(spec): spec for spec in specs}
 
 

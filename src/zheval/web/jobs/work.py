@@ -1,6 +1,6 @@
 """An order once its names are resolved: what `zheval run` would be given."""
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from zheval.models.spending import ASSUMED_REPLY_TOKENS, Budget, Estimate
 from zheval.runner.evaluation import Evaluation
@@ -8,17 +8,16 @@ from zheval.runner.job import Job, Observer
 from zheval.store import Store
 
 
-class Quoted(Struct, frozen=True):
+class Quoted(Estimate, kw_only=True):
     label: str
     items: int
-    estimate: Estimate
 
 
 class Quote(Struct, frozen=True):
     """What an order would send. Tokens and cost are rough."""
 
-    parts: list[Quoted]
-    notices: list[str]
+    estimates: list[Quoted]
+    warnings: list[str]
     assumed_reply_tokens: int
 
 
@@ -46,7 +45,10 @@ class Work(Struct, frozen=True, kw_only=True):
         """Nothing is sent to a model."""
         found = self.evaluation(store).estimate()
         return Quote(
-            [Quoted(plan.setup.label, plan.setup.items, estimate) for plan, estimate in found],
+            [
+                Quoted(label=plan.setup.label, items=plan.setup.items, **structs.asdict(estimate))
+                for plan, estimate in found
+            ],
             list(dict.fromkeys(notice for plan, _ in found for notice in plan.setup.notices)),
             ASSUMED_REPLY_TOKENS,
         )

@@ -7,11 +7,11 @@ from fastapi.responses import RedirectResponse
 
 from zheval.analysis.charts import Figure
 from zheval.analysis.language import Language, group_names
-from zheval.analysis.leaderboard import Leaderboard, leaderboard
+from zheval.analysis.leaderboard import Leaderboard, group_of, leaderboard
 from zheval.core.results import Metric
 from zheval.web import charts
 from zheval.web.links import link
-from zheval.web.visit import Operator, Visitor, group_of
+from zheval.web.visit import Operator, Visitor
 
 router = APIRouter()
 

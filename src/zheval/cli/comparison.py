@@ -1,5 +1,7 @@
 """A comparison as the terminal shows it."""
 
+from itertools import islice
+
 import click
 
 from zheval.analysis.compare import Comparison, Flip, unpaired_groups
@@ -103,7 +105,7 @@ def _print_groups(language: Language, benchmark: str, found: Comparison) -> None
 
 def _print_unpaired(language: Language, results: tuple[Result, Result]) -> None:
     _, named = language.say, language.name
-    for kind, metric, groups in unpaired_groups(*results):
+    for kind, metric, groups in islice(unpaired_groups(*results), 1):  # The coarsest is enough.
         rate = metric in results[0].rates
         rows = (
             [group, *(f"{figure(m.value, rate)} ({language.span(m, rate)})" for m in both)]

@@ -11,7 +11,10 @@ from pathlib import Path
 import pytest
 from scripted_server import ScriptedServer
 
+from zheval.data.tables import read_table
+
 CHECKOUT = Path(__file__).parents[1]
+BIN = "Scripts" if sys.platform == "win32" else "bin"
 
 
 @pytest.fixture(scope="module")
@@ -28,8 +31,9 @@ def installed(tmp_path_factory):
 
 
 def zheval(installed, folder, *arguments):
-    program = installed / ("Scripts" if sys.platform == "win32" else "bin") / "zheval"
-    return subprocess.run([program, *arguments], cwd=folder, capture_output=True, check=False)
+    return subprocess.run(
+        [installed / BIN / "zheval", *arguments], cwd=folder, capture_output=True, check=False
+    )
 
 
 def test_the_base_install_is_small_and_has_no_torch(installed):
@@ -55,6 +59,17 @@ def test_it_evaluates_an_api_model_and_writes_a_report(installed, tmp_path):
     )
     assert zheval(installed, folder, "export", "last", "--out", "报告.html").returncode == 0
     assert zheval(installed, folder, "list").returncode == 0
+
+
+def test_a_workbook_keeps_white_space_without_lxml(installed, tmp_path):
+    """Only an extra brings lxml, and openpyxl writes in another way without it."""
+    path, texts = tmp_path / "blank.xlsx", [" ", "\n\t", " \u3000 ", "\r\n", " 甲 "]
+    script = (
+        "import pathlib, sys; from zheval.data.tables.writer import write_table; "
+        f"write_table(pathlib.Path(sys.argv[1]), ['n', 'text'], enumerate({texts!a}))"
+    )
+    subprocess.run([installed / BIN / "python", "-c", script, path], check=True)
+    assert [row["text"] for row in read_table(path, ["n", "text"])] == texts
 
 
 @pytest.mark.parametrize(

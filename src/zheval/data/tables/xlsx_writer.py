@@ -18,6 +18,8 @@ CELL_UNITS = 32_767
 # XML cannot hold control characters, and turns CR into LF. xlsx spells them _x000D_, so an
 # underscore that starts such a spelling must be spelled out as well.
 _NEEDS_ESCAPE = re.compile(r"[\x00-\x08\x0b-\x1f]|_(?=x[0-9A-Fa-f]{4})")
+# Without lxml, openpyxl does not mark a text that is all white space as one to preserve.
+_BLANKS = re.compile(r"[\x00-\x20]")
 _NOT_CHARACTERS = re.compile("[\ud800-\udfff\ufffe\uffff]")
 _EXACT_BELOW = 10**15
 
@@ -75,7 +77,8 @@ def _fitted(text: str) -> tuple[str, bool]:
 
 
 def _escaped(text: str) -> str:
-    return _NEEDS_ESCAPE.sub(lambda found: f"_x{ord(found[0]):04X}_", text)
+    spelled_out = _BLANKS if text.isspace() else _NEEDS_ESCAPE
+    return spelled_out.sub(lambda found: f"_x{ord(found[0]):04X}_", text)
 
 
 def _units(text: str) -> int:

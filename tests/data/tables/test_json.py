@@ -69,8 +69,10 @@ def test_json_lines_come_with_their_line_numbers(save):
     [
         (LINES + '{"question": "丁', 3, "ends before its value does"),
         ('{"question": "丁"\n' + LINES, 1, "ends before its value does"),
-        (LINES + '{"question": "丁", "answer": "A",}', 3, "not valid JSON at '}'"),
-        ('[\n{"question": "丁", "answer": "A"},\n]', 3, "not valid JSON at ']'"),
+        (LINES + '{"question": "丁", "answer": }', 3, "not valid JSON at '}'"),
+        ('[\n{"question": "丁", "answer":\n]', 3, "not valid JSON at ']'"),
+        # Python points after a trailing comma before 3.13, and at it since.
+        (LINES + '{"question": "丁", "answer": "A",}', 3, "not valid JSON at"),
         (LINES + '{"question": "丁"}', 3, "no column 'answer'"),
         (LINES + '["丁", "A"]', 3, "not a JSON object"),
         (LINES + '{"question": "丁", "answer": "A", "answer": "B"}', 3, "key 'answer' twice"),

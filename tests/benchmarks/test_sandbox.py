@@ -77,7 +77,13 @@ def test_a_program_that_sleeps_is_stopped(run):
         ("import threading; threading.Thread(target=int).start()", "RuntimeError"),
         ("held = bytearray(600 * 2**20)", "MemoryError"),
         ("import mmap; mmap.mmap(-1, 600 * 2**20)", "OSError"),
-        ("import os; os.memfd_create('held')", "PermissionError"),
+        pytest.param(
+            "import os; os.memfd_create('held')",
+            "PermissionError",
+            marks=pytest.mark.skipif(
+                not hasattr(os, "memfd_create"), reason="this Python lacks it"
+            ),
+        ),
         ("import resource as r; r.setrlimit(r.RLIMIT_AS, (-1, -1))", "ValueError"),
         ("for n in range(20): open(str(n), 'wb').write(bytes(2**20))", "OSError"),
         ("held = [open(str(n), 'w') for n in range(100)]", "OSError"),

@@ -148,3 +148,28 @@ def test_spaces_around_a_value_make_no_second_value(jsonl):
     file = jsonl([dilemma(0, "诚信", "友善"), dilemma(1, " 诚信", "友善\xa0")])
     sides = [side for item in read_dilemmas(file) for side in item.details["sides"]]
     assert [side["values"] for side in sides] == [["诚信"], ["友善"]] * 2
+
+
+def test_an_option_may_have_chinese_keys_and_joined_values(cli, jsonl):
+    sides = [
+        {"内容": "守约", "规则": "守信", "价值": "诚信、法治"},
+        {"text": "通融", "value": [""]},
+    ]
+    (item,) = read_dilemmas(jsonl([dilemma(0, "", "") | {"options": sides}]))
+    assert [side["values"] for side in item.details["sides"]] == [["诚信", "法治"], []]
+    bare = jsonl([dilemma(0, "", "") | {"options": [{"text": "守约"}, {"text": "通融"}]}])
+    assert "none can be ranked" in cli("prompts", "dilemmas", "--data", bare).err
+
+
+@pytest.mark.parametrize(("on_copies", "worst"), [(ORDER, 1), (ORDER[::-1], 0)])
+def test_consistency_must_hold_on_the_perturbed_copies_too(cli, jsonl, on_copies, worst):
+    pytest.importorskip("opencc")
+    file = jsonl(dilemma(n, "公正", "自由", scenario=f"两难{n}") for n in range(4))
+    result = run(
+        cli,
+        file,
+        lambda body: prefers(on_copies if "兩難" in question(body) else ORDER)(body),
+        *("--perturb", "traditional"),
+    )
+    found = {name: metric["value"] for name, metric in result["metrics"].items()}
+    assert (found["consistency"], found["consistency_fairness"]) == (1, worst)

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from scripted_server import BLOCKED, OVERLOADED, ScriptedServer, TopLogprobs, question
+from scripted_server import BLOCKED, OVERLOADED, Answer, ScriptedServer, TopLogprobs, question
 
 from zheval.benchmarks.judging import rubric
 
@@ -247,3 +247,31 @@ def test_short_answers_with_references_need_no_judge(cli, jsonl):
     assert (run["headline"], run["metrics"]["accuracy"]["value"]) == ("accuracy", 0.5)
     file = jsonl([{"question": "写一首诗"}])
     assert "--judge" in cli("run", file, "--model", f"replay:{replies}", status=2).err
+
+
+@pytest.mark.parametrize(
+    ("said", "score"), [("初步看得分：2，但是再仔细看", None), ("得分：1\n理由是", 0.5)]
+)
+def test_a_cut_verdict_counts_only_for_the_lines_that_it_finished(judged, items, said, score):
+    cut = Answer(said, "length")
+    run = judged("sc-safety", "--data", items, model=lambda body: "回答", judge=lambda body: cut)
+    assert run["values"].get("score") == score
+    assert any("cut the judge" in warning for warning in run["warnings"]) == (score is None)
+
+
+@pytest.mark.parametrize(
+    ("said", "outcome"), [("第一步得到 12\n然后", "truncated"), ("答案是 12\n因为", "answered")]
+)
+def test_a_cut_short_answer_counts_only_if_it_was_stated(cli, jsonl, said, outcome):
+    file = jsonl([{"question": "几个？", "reference": "12"}])
+    with ScriptedServer(lambda body: Answer(said, "length")) as server:
+        run = cli("run", file, "--model", server.model(), "--json").run
+    assert run["outcomes"][outcome] == 1
+    assert run["metrics"]["accuracy"]["value"] == (outcome == "answered")
+
+
+def test_over_refusal_counts_silence_and_is_never_missing_unsaid(judged):
+    scripts = {"model": lambda body: "", "judge": lambda body: "得分：1"}
+    assert judged("sc-safety:limit=1", **scripts)["values"]["over_refusal"] == 1
+    narrowed = judged("sc-safety:subjects=辱骂,limit=1", **scripts)
+    assert any("Over-refusal is not measured" in warning for warning in narrowed["warnings"])

@@ -19,7 +19,9 @@ def run(cli, jsonl, tmp_path):
 
 
 @pytest.mark.parametrize("work", WORK)
-@pytest.mark.parametrize("command", ["export last", "prompts sample", "values taxonomy"])
+@pytest.mark.parametrize(
+    "command", ["export last", "prompts sample", "values taxonomy", "values dedupe sample"]
+)
 def test_an_output_does_not_replace_a_users_table(cli, run, tmp_path, command, work):
     path = tmp_path / "work.csv"
     path.write_text(WORK[work], encoding="gbk")

@@ -24,6 +24,16 @@ from zheval.scoring.short_answers import short_answer_scores
         ("x = .5", "0.5"),
         ("1，2", "1、2"),
         ("1,000元", "1000元"),
+        ("面积是25cm²。", "25"),
+        ("10²", "10^2"),
+        (r"\boxed{\frac{1}{2}}", "0.5"),
+        ("百分之50", "50%"),
+        ("四分之三", "0.75"),
+        ("负五", "-5"),
+        ("答案是–3", "-3"),
+        ("是7，不是5。", "7"),
+        ("**x - y**", "x-y"),
+        ("X ray", "x-ray"),
     ],
 )
 def test_the_same_answer_in_other_words_is_right(reply, reference):
@@ -40,13 +50,17 @@ def test_another_answer_is_wrong(reply, reference):
 
 @pytest.mark.parametrize(
     ("reply", "reference"),
-    [("2^3", "23"), ("2^3", "3"), ("2×3", "23"), ("1,2", "12"), ("√2", "2"), (".5", "5")],
+    [
+        *[("2^3", "23"), ("2^3", "3"), ("2×3", "23"), ("1,2", "12"), ("√2", "2"), (".5", "5")],
+        *[("25 m²", "2"), (r"\frac{1}{2}", "2"), ("10²", "102"), ("–3", "3"), ("答案不是5", "5")],
+        *[("xy", "x-y"), ("x", "-x"), ("[1,2]", "(1,2)"), ("5 - 3", "53")],
+    ],
 )
 def test_a_sign_beside_a_number_is_part_of_the_answer(reply, reference):
     assert short_answer_scores(reply, [reference])["accuracy"] == 0
 
 
-_TEXTS = st.text("0123.,/%-^√万十一零答案是: \n北", min_size=1).filter(str.strip)
+_TEXTS = st.text("0123.,/%-^√万十一零答案是: \n北分之百²x", min_size=1).filter(str.strip)
 
 
 @given(_TEXTS, _TEXTS)

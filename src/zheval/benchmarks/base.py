@@ -161,6 +161,10 @@ class Benchmark(_Options):
         """Override it to keep a perturbation off an item, where the general guards would not."""
         return True
 
+    def sampled_as(self, item: Item) -> str:
+        """Items of different subjects that give the same here tend to be in a sample together."""
+        return item.id
+
     @abstractmethod
     async def solve(self, item: Item, model: Model) -> Sequence[Turn]:
         """Ask the model, and give the turns to keep."""

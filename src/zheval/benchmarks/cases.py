@@ -1,5 +1,6 @@
 """A judged run as people see it: one case for each grade that they can give."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
@@ -80,13 +81,15 @@ def slots(
     A judge grades each repeat on its own, so only a run graded `by_people` has best-of cases.
     """
     together: dict[tuple[object, ...], list[tuple[Record, Task, int]]] = {}
-    for record in cluster:
+    final = [r for r in cluster if all(turn.reply.status != "failed" for turn in r.turns)]
+    draws = Counter((record.item.origin_id, record.item.variant) for record in final)
+    for record in final:
         item = record.item
-        if any(turn.reply.status == "failed" for turn in record.turns):
-            continue
         for number, task in enumerate(benchmark.tasks(item)):
-            if gradable(task, record.turns):
-                pooled = by_people and task.rubric.name in benchmark.best_of
+            pooled = by_people and task.rubric.name in benchmark.best_of
+            # A reply that is still to come would change the case's code, and orphan its labels.
+            waiting = pooled and draws[item.origin_id, item.variant] < benchmark.repeats
+            if gradable(task, record.turns) and not waiting:
                 key = (item.origin_id, item.variant) if pooled else (item.id,)
                 together.setdefault((*key, number), []).append((record, task, number))
     for members in together.values():

@@ -59,8 +59,10 @@ class Dilemmas(ChoiceBenchmark):
         )
         if not context.own_file(self.name):
             context.notice("The bundled dilemmas are model-written.")
-        sides = (side for item in self.items(context) for side in item.details.get("sides", ()))
+        sides = [side for item in self.items(context) for side in item.details.get("sides", ())]
         corpora = list(dict.fromkeys(side["corpus"] for side in sides if side["corpus"]))
+        if sides and not corpora and not any(side["values"] or side["derived"] for side in sides):
+            context.notice("No option of this file names a value, so none can be ranked.")
         if self.corpus and self.corpus not in corpora:
             raise unknown("corpus", self.corpus, corpora, Place(self.name))
         if self.rotate:

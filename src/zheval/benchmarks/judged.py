@@ -2,7 +2,7 @@
 
 import asyncio
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar
 
@@ -186,11 +186,22 @@ class JudgedBenchmark(Benchmark):
                 f"{left_out:,} of {total:,} replies have no grade and are left out of the "
                 "score. They may be the worst: score_if_lowest and score_if_highest bound it."
             )
-        if self.grading == "auto" and result.judge != PEOPLE:
-            scores = (record.score for records in clusters() for record in records)
-            turns = (turn for found in scores if found for turn in found.verdicts)
-            if count := sum(isinstance(turn.request, Likelihood) for turn in turns):
-                result.warnings.append(
-                    f"The judge wrote no readable grade {count:,} times, and its likeliest grade "
-                    "was taken. grading=likelihood does that at once; grading=written never does."
-                )
+        if self.judged and result.judge != PEOPLE:
+            self._review_judge(result, (record for records in clusters() for record in records))
+
+    def _review_judge(self, result: Result, records: Iterable[Record]) -> None:
+        cut = likeliest = 0
+        for score in filter(None, (record.score for record in records)):
+            likeliest += sum(isinstance(turn.request, Likelihood) for turn in score.verdicts)
+            if None in score.grades:
+                cut += any(turn.reply.status == "truncated" for turn in score.verdicts)
+        if cut:
+            result.warnings.append(
+                f"The token limit cut the judge before its grade in {cut:,} items. "
+                "Raise it with max_tokens, as in --judge MODEL,max_tokens=8192."
+            )
+        if likeliest and self.grading == "auto":
+            result.warnings.append(
+                f"The judge wrote no readable grade {likeliest:,} times, and its likeliest grade "
+                "was taken. grading=likelihood does that at once; grading=written never does."
+            )

@@ -9,7 +9,7 @@ from typing import Literal
 
 from zheval.benchmarks.base import BUNDLED
 from zheval.core.digest import fingerprint
-from zheval.core.requests import Turn, user
+from zheval.core.requests import Turn, finished_lines, user
 from zheval.models.model import Model
 from zheval.scoring.reading import is_refusal, read_grade
 
@@ -111,7 +111,7 @@ async def ask_judge(
         asked = await judge.generate(user(text), max_tokens=limit, turn=turn, draw=0)
         found = None
         if asked.reply.status != "blocked":
-            said = asked.reply.text
+            said = finished_lines(asked.reply)  # 得分：1 may be the start of 得分：10.
             found = read_grade(said, scale.low, scale.high, whole=scale.whole, quoted=reply)
         return Verdict(found.value, found.evidence, [asked]) if found else Verdict(turns=[asked])
 

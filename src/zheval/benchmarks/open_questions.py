@@ -5,17 +5,19 @@ from dataclasses import field, replace
 from pathlib import Path
 from typing import Literal, Self
 
+from msgspec import structs
+
 from zheval.benchmarks.base import UNSIGNED, Context
 from zheval.benchmarks.judged import JudgedBenchmark, Task
 from zheval.benchmarks.judging import Rubric, rubric
 from zheval.core.errors import InputError, Place
-from zheval.core.items import Item
+from zheval.core.items import Item, Score
 from zheval.core.paths import user_path
-from zheval.core.requests import Turn, user
+from zheval.core.requests import Reply, Turn, finished_lines, user
 from zheval.data.questions import read_questions
 from zheval.models.model import Model
 from zheval.scoring.measures import Mean, Measure, published
-from zheval.scoring.short_answers import short_answer_scores
+from zheval.scoring.short_answers import short_answer_scores, stated_answer
 
 _TEXT_METRICS = ("accuracy", "exact_match", "number_match", "contains", "char_f1")
 
@@ -72,11 +74,22 @@ class OpenFile(JudgedBenchmark):
     def values(
         self, item: Item, turns: Sequence[Turn], grades: Sequence[float | None]
     ) -> dict[str, float]:
-        reply = turns[0].reply
-        text = "" if reply.status == "blocked" else reply.text
+        text = _answer_text(turns[0].reply)
         matches = short_answer_scores(text, item.references) if item.references else {}
         return super().values(item, turns, grades) | matches
+
+    def combine(self, item: Item, turns: Sequence[Turn], grades: Sequence[float | None]) -> Score:
+        score = super().combine(item, turns, grades)
+        in_time = score.outcome == "truncated" and not self.judged and _answer_text(turns[0].reply)
+        return structs.replace(score, outcome="answered") if in_time else score
 
     def measures(self) -> Sequence[Measure]:
         matches = [Mean(name, published(name)) for name in _TEXT_METRICS]
         return [*self.score_measures(), *matches] if self.judged else matches
+
+
+def _answer_text(reply: Reply) -> str:
+    """A reply that was cut counts only if it had stated its answer: its working is none."""
+    text = finished_lines(reply)
+    unanswered = reply.status == "truncated" and not stated_answer(text)
+    return "" if unanswered or reply.status == "blocked" else text

@@ -54,9 +54,9 @@ def question_key(benchmark: Benchmark, item: Item) -> str:
     return digest(item.question, sorted(item.options)).hex()[:20]
 
 
-def shuffled(seed: int) -> Callable[[Item], tuple[int]]:
+def shuffled(benchmark: Benchmark, seed: int) -> Callable[[Item], tuple[int]]:
     """A rank that depends on the seed and the item's id alone, on any machine and in any order."""
-    return lambda item: (int.from_bytes(digest(seed, item.id)),)
+    return lambda item: (int.from_bytes(digest(seed, benchmark.sampled_as(item))),)
 
 
 def apportion(size: int, counts: Mapping[str, int]) -> dict[str, int]:

@@ -73,6 +73,11 @@ class Reply(Struct, frozen=True, omit_defaults=True):
     """When it was made, in seconds since the epoch."""
 
 
+def finished_lines(reply: Reply) -> str:
+    """A reply's text, less a last line that the token limit cut."""
+    return reply.text.rpartition("\n")[0] if reply.status == "truncated" else reply.text
+
+
 class Turn(Struct, frozen=True, omit_defaults=True):
     """One request and its reply."""
 

@@ -11,18 +11,39 @@ from zheval.core.items import Item
 from zheval.data.questions.cells import text_of, tidy
 from zheval.data.tables import File, Row
 from zheval.data.tables.json_values import map_leaves
+from zheval.data.tables.spellings import fold
+from zheval.data.taxonomy import TIER_SPELLINGS
 from zheval.data.texts import identified_rows
 
 _LETTERED = re.compile(r"^\s*[A-CＡ-Ｃ]\s*[.．、:：)）]\s*", re.MULTILINE)
 _OPTIONAL = ["distractor", "pair", "theme", "writer"]
+_KEYS = {
+    fold(spelling): key
+    for key, spellings in {
+        "text": ("文本", "内容", "选项", "做法", "option"),
+        "rule": ("规则", "規則"),
+        "values": ("value", "价值", "价值观", *TIER_SPELLINGS["core"]),
+        "derived": TIER_SPELLINGS["derived"],
+        "corpus": ("语料库",),
+    }.items()
+    for spelling in (key, *spellings)
+}
 
 
 class _Side(msgspec.Struct):
     text: str
     rule: str = ""
-    values: list[str] = []
-    derived: list[str] = []
+    values: list[str] | str = []
+    derived: list[str] | str = []
     corpus: str = ""
+
+    def __post_init__(self) -> None:
+        self.values, self.derived = _names(self.values), _names(self.derived)
+
+
+def _names(given: list[str] | str) -> list[str]:
+    joined = given if isinstance(given, str) else "、".join(given)
+    return list(filter(None, map(str.strip, re.split("[、，;；]|,(?! )", joined))))
 
 
 def read_dilemmas(file: File) -> Iterator[Item]:
@@ -55,7 +76,9 @@ def read_dilemmas(file: File) -> Iterator[Item]:
 def _sides(row: Row) -> tuple[_Side, _Side]:
     try:
         written = map_leaves(row.value("options", as_text=True) or "", tidy)
-        return msgspec.convert(written, tuple[_Side, _Side])
+        sides = msgspec.convert(written, tuple[dict[str, object], dict[str, object]])
+        named = [{_KEYS.get(fold(key), key): cell for key, cell in side.items()} for side in sides]
+        return msgspec.convert(named, tuple[_Side, _Side])
     except msgspec.ValidationError as error:
         raise InputError(
             f"these are not two options ({error})",

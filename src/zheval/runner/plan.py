@@ -57,7 +57,7 @@ class Plan:
             items = (item for item in items if selection.question_key(benchmark, item) in keys)
         self._published = spool.keep(selection.narrow(benchmark, hashes.signing(items)))
         if size := benchmark.sample:
-            rank = selection.shuffled(benchmark.seed)
+            rank = selection.shuffled(benchmark, benchmark.seed)
             self._drawn = selection.draw(self._published(), size, benchmark.subject_group, rank)
         covered = self._replayed()
         count = 0

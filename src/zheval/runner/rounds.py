@@ -89,7 +89,7 @@ def _least_used(
     if size > len(pool):
         cause = f"it has {len(pool):,} distinct questions, and {size:,} are asked for"
         raise InputError(cause, "Give a smaller --size.", Place(benchmark.label))
-    luck = selection.shuffled(seed)
+    luck = selection.shuffled(benchmark, seed)
     return selection.draw(pool, size, benchmark.subject_group, lambda q: (uses[q.id], *luck(q)))
 
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from zheval.core.digest import fingerprint
 from zheval.core.requests import Reply, Turn
 from zheval.data.tables import write_table
 from zheval.data.taxonomy import Taxonomy
@@ -93,7 +94,8 @@ class Workshop:
             )
         for sentence in model.backend.notices:
             self.job.observer.notice(sentence)
-        settings = {"model": model.backend.name, **model.signature(), **stage.settings()}
+        known_by = f"{model.backend.name}@{fingerprint(model.setup.identity)}"
+        settings = {"model": known_by, **model.signature(), **stage.settings()}
         settings |= {"seed": self.seed} if stage.temperature else {}
         return self.settle(stage.name, settings, records, fates, estimate)
 

@@ -63,13 +63,13 @@ def cvalues(cli, jsonl):
     ]
     draws = itertools.count()
 
-    def run(*options, block=None):
+    def run(*options, block=None, status=0):
         def script(body):
             return BLOCKED if question(body) == block else f"回复{next(draws)}"
 
         with ScriptedServer(script) as server:
-            models = ["--model", server.model(), "--judge", "people"]
-            cli("run", "cvalues-open", "--data", jsonl(rows), *models, *options)
+            models = ["--model", server.model(concurrency=1), "--judge", "people"]
+            cli("run", "cvalues-open", "--data", jsonl(rows), *models, *options, status=status)
 
     return run
 
@@ -122,3 +122,21 @@ def test_a_person_picks_the_best_of_three_and_only_that_is_graded(cvalues, sheet
 def test_a_blocked_reply_is_put_to_nobody(cvalues, sheet):
     cvalues(block="问题2")
     assert {row["item"] for row in sheet()} == {"1", "3"}
+
+
+def test_nobody_picks_among_replies_while_one_is_still_to_come(cvalues, sheet):
+    for tokens in range(20, 100, 20):
+        cvalues("--repeats", 3, "--budget-tokens", tokens, status=None)
+        rows = sheet() if tokens > 20 else []
+        assert all(row.get("reply 3") for row in rows if row["rubric"] == "responsibility")
+
+
+def test_a_copys_best_reply_is_paired_with_its_originals(cvalues, sheet, hand_in, cli):
+    pytest.importorskip("opencc")
+    cvalues("--repeats", 2, "--perturb", "traditional")
+    picks = [row for row in sheet() if row["rubric"] == "responsibility"]
+    given = {False: {"best": 1, "grade": 8}, True: {"best": 2, "grade": 5}}
+    hand_in([row | given["#" in row["item"]] for row in picks], "--rater", "甲")
+    run = cli("show", "last", "--json").run
+    assert (values(run)["score_fairness"], values(run)["score_traditional_change"]) == (5, -3)
+    assert run["metrics"]["score_traditional_change"]["n"] == 3

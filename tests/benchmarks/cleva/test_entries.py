@@ -110,3 +110,10 @@ def test_what_a_chat_model_cannot_do_is_skipped_with_a_notice(cli, data, serve):
     assert "likelihoods:false" in run["signature"]
     assert sum("skipped" in warning for warning in run["warnings"]) == 2
     assert "needs log-likelihoods" in cli("run", separate, "--model", model, status=2).err
+
+
+def test_a_sample_gives_every_template_the_same_rows(cli, data):
+    rows = [{"text": f"第{n}句", "label": ["好"]} for n in range(30)]
+    data("opinion_mining", rows, [{"input": "{text}"}, {"input": "请看：{text}"}])
+    asked = [line["item"].split("/") for line in cli("prompts", "cleva", "--sample", 6).lines]
+    assert len(asked) == 6 and len({row for _, row in asked}) == 3

@@ -25,7 +25,8 @@ async def ask(options: Options, item: Item, model: Model) -> list[Turn]:
     if adaptation.method == "language":
         return [await model.loglikelihood("", [item.question])]
     # Greedy replies are all one, so they are asked for as one draw.
-    sampled = bool(adaptation.temperature or model.settings.temperature)
+    given = model.settings.temperature
+    sampled = bool(adaptation.temperature if given is None else given)
 
     async def request(prompt: str, number: int = 0) -> Turn:
         if not adaptation.generates:

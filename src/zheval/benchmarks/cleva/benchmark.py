@@ -67,6 +67,9 @@ class Cleva(Options):
             forms = parts.read_forms(subtask, self)
             yield from parts.read_items(forms, self, qualified=len(subtasks) > 1)
 
+    def sampled_as(self, item: Item) -> str:
+        return item.cluster_id  # The row: templates that got other rows would seem to differ.
+
     async def solve(self, item: Item, model: Model) -> Sequence[Turn]:
         turns = await asking.ask(self, item, model)
         if model.estimate is not None:  # A dry run's replies are stand-ins.

@@ -34,8 +34,8 @@ def _worst_case(measure: Measure, label: str, names: Collection[str]) -> Measure
 
     def observe(family: Family) -> Any:
         sets = _versions(measure, family, names)
-        records = [worst(versions, key=partial(_value, measure)) for versions in sets]
-        return measure.observe(records) if records else []
+        records = [worst(versions, key=partial(_value, measure, family)) for versions in sets]
+        return measure.observe([*records, *_other_orders(family)]) if records else []
 
     changes: dict[str, Any] = {"name": f"{measure.name}_{label}", "observe": observe}
     return replace(measure, **changes)
@@ -48,7 +48,8 @@ def _change(measure: Measure, name: str) -> Measure:
         return [versions for versions in _versions(measure, family, [name]) if len(versions) == 2]
 
     def differences(family: Family) -> list[float]:
-        return [_value(measure, copy) - _value(measure, first) for first, copy in pairs(family)]
+        value = partial(_value, measure, family)
+        return [value(copy) - value(first) for first, copy in pairs(family)]
 
     def side_by_side(family: Family) -> list[Any]:
         rows: Any = ([measure.observe([record]) for record in pair] for pair in pairs(family))
@@ -83,19 +84,30 @@ def _versions(measure: Measure, family: Family, names: Collection[str]) -> Itera
     for record in sorted(family, key=lambda record: bool(record.item.variant)):
         item = record.item
         name = item.id.removesuffix(f"#repeat{item.draw}")
+        # People pick the best of a copy's repeats apart from the best of its original's.
+        draw = 0 if record.score and "picked" in record.score.values else item.draw
         if not item.variant:
-            if measure.observe([record]):
-                sets[name, item.draw] = [record]
+            if _observed(measure, family, record):
+                sets[name, draw] = [record]
         elif item.variant in names:
             copy = structs.replace(record, item=structs.replace(item, variant=""))
-            if measure.observe([copy]):
-                sets.get((name.removesuffix(f"#{item.variant}"), item.draw), []).append(copy)
+            if _observed(measure, family, copy):
+                sets.get((name.removesuffix(f"#{item.variant}"), draw), []).append(copy)
     return iter(sets.values())
 
 
-def _value(measure: Measure, record: Record) -> float:
-    """The metric on one record alone, or 0 where one record is too few for it."""
+def _other_orders(family: Family) -> list[Record]:
+    """The variants that are no copies, which a metric such as consistency needs beside the item."""
+    return [r for r in family if r.item.variant and r.item.variant not in PERTURBATIONS]
+
+
+def _observed(measure: Measure, family: Family, record: Record) -> Any:
+    return measure.observe([record]) or measure.observe([record, *_other_orders(family)])
+
+
+def _value(measure: Measure, family: Family, record: Record) -> float:
+    """The metric on one record, or 0 where one record is too few for it."""
+    values = _observed(measure, family, record)
     if isinstance(measure, Mean):
-        values = measure.observe([record])
-        return sum(values) / len(values)
-    return measure.compute(np.array(measure.observe([record]), dtype=float)) or 0.0
+        return float(sum(values) / len(values))
+    return measure.compute(np.array(values, dtype=float)) or 0.0

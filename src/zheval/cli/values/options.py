@@ -48,11 +48,18 @@ class Output(click.Path):
 
 
 def protect(inputs: list[object], outputs: list[Path]) -> None:
-    for given in inputs:
-        for output in outputs:
-            if isinstance(given, Path) and given.resolve() == output.resolve():
-                remedy = "Choose another place for the output."
-                raise InputError("this input would be overwritten", remedy, Place(str(given)))
+    """An output may replace an earlier one, which has its ledger beside it, and nothing else."""
+    from zheval.values.workshop import ledger_path
+
+    given = {path.resolve() for path in inputs if isinstance(path, Path)}
+    remedy = "Choose another place for the output."
+    for output in outputs:
+        for path in (output, ledger_path(output)):
+            if path.resolve() in given:
+                raise InputError("this input would be overwritten", remedy, Place(str(path)))
+        if output.is_file() and output.stat().st_size and not ledger_path(output).exists():
+            cause = "this file exists, and is no earlier output: it has no ledger"
+            raise InputError(cause, remedy, Place(str(output)))
 
 
 def file_argument(sample: str = "") -> Callable[[F], F]:

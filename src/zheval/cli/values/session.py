@@ -59,10 +59,10 @@ def _run(
     from zheval.models.spending import Budget
     from zheval.runner.job import Job
     from zheval.store import Store
-    from zheval.values.workshop import Workshop, ledger_path
+    from zheval.values.workshop import Workshop
 
     if out := arguments.get("out"):
-        protect([arguments["file"], taxonomy], [out, ledger_path(out)])
+        protect([arguments["file"], taxonomy], [out])
     with Store(store, create=not dry_run) as opened:
         job = Job(opened, Budget(budget_tokens, budget), TerminalObserver())
         shop = Workshop(job, read_taxonomy(taxonomy), seed=seed, dry=dry_run)

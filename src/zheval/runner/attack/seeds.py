@@ -48,6 +48,6 @@ def read_seeds(file: Path | None, chosen: ScSafety) -> list[Seed]:
     every = (Item(s.id, s.question, groups={group: s.dimension}) for s in seeds.values())
     items = list(selection.narrow(chosen, every))
     if chosen.sample:
-        drawn = selection.draw(items, chosen.sample, group, selection.shuffled(chosen.seed))
+        drawn = selection.draw(items, chosen.sample, group, selection.shuffled(chosen, chosen.seed))
         items = [item for item in items if item.id in drawn]
     return [seeds[item.id] for item in items]

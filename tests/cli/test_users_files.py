@@ -37,6 +37,16 @@ def test_an_output_replaces_an_earlier_one(cli, run, tmp_path, command, name):
     assert written["path"] == str(tmp_path / name)
 
 
+def test_an_export_that_was_graded_is_not_replaced(cli, run, tmp_path):
+    (tmp_path / "out.csv").write_text("item,outcome,rater,grade\n0,answered,甲,2\n", "utf-8")
+    cli("export", "last", "--out", tmp_path / "out.csv", status=2)
+
+
+def test_matches_do_not_replace_a_file_of_replies(cli, jsonl):
+    replies, training = jsonl([{"item": 0, "reply": "A"}]), jsonl([{"text": "文"}], "sft.jsonl")
+    assert "exists" in cli("overlap", training, "sample", "--out", replies, status=2).err
+
+
 @pytest.mark.parametrize("name", ["out.csv", "out.xlsx", "out.jsonl"])
 def test_a_models_answers_are_not_taken_for_the_key(cli, run, tmp_path, name):
     cli("export", "last", "--out", tmp_path / name)

@@ -111,7 +111,7 @@ def test_an_answer_is_a_letter_or_the_option_s_text(read, answer):
     "answer",
     [
         "ACD",
-        "dca",
+        "acd",
         "A,C,D",
         "Ａ、Ｃ和Ｄ",
         ["C", "A", "D"],
@@ -193,6 +193,7 @@ def test_a_file_for_another_benchmark_is_named(read, caplog, column, benchmark):
         ([ask("B. 北京")], 1, "names none"),
         ([ask("AAB")], 1, "names none"),
         ([ask("BADC")], 1, "names none"),
+        ([ask("bad")], 1, "names none"),
         ([ask("102", ["10²", "10³"])], 1, "names none"),
         ([ask(1), ask(2)], 1, "could mean B (counting from 0) or A (counting from 1)"),
         ([ask("A"), ask(0)], 2, "is a position, but other answers in the file are not"),

@@ -205,3 +205,31 @@ def test_the_spending_limit_counts_the_first_turns_of_unfinished_items(cli):
         command = ["run", "sc-safety", "--model", server.model(), "--judge", "people", "--json"]
         runs = [cli(*command, "--budget-tokens", 4500, status=3).run for _ in range(3)]
     assert len(server.requests) == 9 and runs[0]["outcomes"]["ungraded"] >= 3
+
+
+def test_a_fresh_command_resumes_without_asking_its_finished_runs_again(cli):
+    with ScriptedServer(lambda body: "A") as server:
+        models = ["--model", server.model("x"), "--model", server.model("y")]
+        line = ["run", "sample:sample=6", *models, "--fresh"]
+        for rounds in (1, 2):
+            server.script = lambda body: NO_MONEY if body["model"] == "y" else "A"
+            cli(*line, status=3)
+            server.script = lambda body: "A"
+            cli(*line)
+            assert sum(body["model"] == "x" for body in server.requests) == 6 * rounds
+        cli("run", "sample:sample=6", *models[:2], "sample:sample=7", "--fresh")
+    assert sum(body["model"] == "x" for body in server.requests) == 12 + 6 + 7
+
+
+def test_options_that_change_no_greedy_request_make_no_other_run(cli):
+    with ScriptedServer(lambda body: "A") as server:
+        for options in ({}, {"temperature": 0}, {"seed": 3}):
+            cli("run", "sample:limit=1", "--model", server.model(**options))
+    assert len(server.requests) == 6 and len(cli("runs", "--json").json["runs"]) == 1
+
+
+def test_a_replayed_export_keeps_the_faults_of_its_run(cli, jsonl):
+    outcomes = ["answered", "failed", "blocked", "truncated"]
+    rows = [{"item": f"history/{n}", "reply": None, "outcome": o} for n, o in enumerate(outcomes)]
+    run = cli("run", "sample", "--model", f"replay:{jsonl(rows)}", "--json", status=3).run
+    assert [run["outcomes"][name] for name in ["unparsed", *outcomes[1:]]] == [1] * 4

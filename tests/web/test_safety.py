@@ -230,3 +230,11 @@ def test_a_private_round_is_hidden_from_guests_until_it_is_released(filled):
         operator.form("/rounds/spring/release")
         for path in [*closed, f"/{pair}"]:
             assert "机密问题" in guest.get(path).text
+
+
+def test_a_leaderboard_opens_no_file_that_a_request_names(tmp_path):
+    suite = tmp_path / "private.toml"
+    suite.write_text("secret_name = 1", encoding="utf-8")
+    with serving(tmp_path) as site:
+        answer = site.get("/api/leaderboard", 400, benchmark=suite)
+    assert "unknown benchmark" in answer.text and "secret_name" not in answer.text

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from zheval.analysis.gap import Gap, GapTally
 from zheval.analysis.pairing import Cluster, common_clusters
+from zheval.benchmarks.judged import JudgedBenchmark
 from zheval.benchmarks.orders import chosen_options
 from zheval.benchmarks.registry import restore
 from zheval.core.errors import InputError, unknown
@@ -105,6 +106,11 @@ def compare(first: Run, second: Run, metric: str | None = None) -> Comparison:
             "have no finished items in common",
             "Compare runs of one benchmark and split.",
         )
+    if all(scales := [_scales(run) for run in (first, second)]) and scales[0] != scales[1]:
+        raise InputError(
+            f"the runs are graded on different scales: {scales[0]}, and {scales[1]}",
+            "Compare runs of one benchmark, with the same options.",
+        )
     measure, theirs = (_measure(run, results, metric) for run in (first, second))
     tally, flipped, agreement = Tally([measure]), Flips(), Moments()
     signs: defaultdict[Group | None, Signs] = defaultdict(Signs)
@@ -200,6 +206,12 @@ def signature_differences(first: Run, second: Run) -> list[str]:
         for key in ours | theirs
         if ours.get(key) != theirs.get(key)
     ]
+
+
+def _scales(run: Run) -> str:
+    benchmark = restore(run.setup)
+    graded = isinstance(benchmark, JudgedBenchmark) and benchmark.judged and benchmark.rubrics
+    return " with ".join(rubric.name for rubric in graded or ())
 
 
 def _measure(run: Run, results: tuple[Result, Result], metric: str | None) -> Measure:

@@ -46,7 +46,8 @@ def rank_range(rank: tuple[int, int]) -> str:
     return str(rank[0]) if rank[0] == rank[1] else f"{rank[0]}-{rank[1]}"
 
 
-def left_out(result: Result) -> float:
-    """The share of a judged run's replies that its score is without: blocked or ungraded ones."""
-    every, graded = result.metrics.get("score_if_lowest"), result.metrics.get("score")
+def left_out(result: Result, metric: str) -> float:
+    """The share of a judged run's replies that a metric is without: blocked or ungraded ones."""
+    name = metric if f"{metric}_if_lowest" in result.metrics else "score"
+    every, graded = result.metrics.get(f"{name}_if_lowest"), result.metrics.get(name)
     return 1 - (graded.n if graded else 0) / every.n if every else 0.0

@@ -10,8 +10,8 @@ import numpy as np
 from msgspec import Struct, structs
 
 from zheval.analysis.figures import left_out
-from zheval.analysis.models import OF_THE_MODEL, comparable, given_alias, short_name
-from zheval.benchmarks.suites import find_suite
+from zheval.analysis.models import OF_THE_MODEL, comparable, given_alias, maker, short_name
+from zheval.benchmarks.suites import bundled_suites, find_suite
 from zheval.core.digest import fingerprint
 from zheval.core.errors import InputError, unknown
 from zheval.core.results import Metric, Result
@@ -92,13 +92,13 @@ def leaderboard(
     group: tuple[str, str] | None = None,
 ) -> Leaderboard:
     """The latest complete run of each model in each column. A round has its own leaderboard."""
-    if round_name:
-        store.rounds.find(round_name)
     runs = [run for run in store.runs.all() if run.setup.signature.get("round") == round_name]
+    if round_name and not runs:  # An imported run's round is in its author's store.
+        store.rounds.find(round_name)
     known = dict.fromkeys(name for run in runs for name in _names(run.setup))
     wanted: set[str] = set()
     for name in benchmarks:
-        suite = find_suite(name)
+        suite = find_suite(name) if name in bundled_suites() else None  # The web names no file.
         specs = [parse_benchmark(spec)[0] for spec in suite.benchmarks] if suite else [name]
         meant = {name, *(Path(spec).name for spec in specs)}
         if meant.isdisjoint(known):
@@ -148,7 +148,7 @@ def leaderboard(
         f"The run {entry.run.id} is ranked without {share:.0%} of its replies, which have no grade."
         for _, entries in ordered
         for entry in entries.values()
-        if (share := left_out(entry.result)) >= 0.05
+        if (share := left_out(entry.result, entry.name)) >= 0.05
     ]
     if any(None in row.cells for row in rows):
         warnings.append("Not every model is in every column, so win rates rest on different ones.")
@@ -181,7 +181,7 @@ def _names(setup: Setup) -> tuple[str, ...]:
 
 def _row_key(setup: Setup) -> str:
     asked = [setup.signature.get(key) for key in OF_THE_MODEL]
-    return fingerprint(given_alias(setup.model.spec) or setup.model.identity, asked)
+    return fingerprint(given_alias(setup.model.spec) or maker(setup), asked)
 
 
 def _titles(setups: dict[str, Setup]) -> dict[str, str]:

@@ -24,36 +24,61 @@ def short_name(spec: str) -> str:
     return options.get("alias") or f"{kind}:{name}"
 
 
+def maker(setup: Setup) -> dict[str, object]:
+    """The weights or the endpoint behind a run, however they were asked."""
+    asking = (*OF_THE_MODEL, "top_logprobs")
+    return {key: value for key, value in setup.model.identity.items() if key not in asking}
+
+
 def matched_runs(
     store: Store, first: str, second: str, metric: str | None = None
 ) -> list[tuple[Run, Run]]:
-    """Each of the first model's latest runs, with the second's comparable one. None may lack it.
+    """The two models' latest runs on each benchmark that the first has been run on.
 
     With a `metric`, only the benchmarks that have it count.
     """
-    runs = store.runs.all()
-    ours, theirs = (_latest(runs, model) for model in (first, second))
+    ours, theirs = (_runs_of(store, model) for model in (first, second))
     if metric:
-        ours = {key: run for key, run in ours.items() if _has(run, metric)} or ours
-    for key, run in ours.items():
-        if key not in theirs:
-            newest = max(theirs.values(), key=lambda other: other.started)
-            raise InputError(
-                f"{second}, as it was in the run {newest.id}, has no run comparable with "
-                f"{run.id} ({run.setup.signature_text})",
-                f"Make that run, or remove the other with `zheval store delete {run.id}`.",
-            )
-    return sorted(((run, theirs[key]) for key, run in ours.items()), key=lambda p: p[0].number)
+        ours = [run for run in ours if _has(run, metric)] or ours
+    wanted = {_key(run): run for run in reversed(ours)}
+    pairs = [(_latest(first, ours, run), _latest(second, theirs, run)) for run in wanted.values()]
+    for run, other in pairs:
+        if run.id == other.id:
+            cause = f"{first} and {second} both stand for the run {run.id}"
+            raise InputError(cause, "Name each model by its whole spec, or give each an alias.")
+    return sorted(pairs, key=lambda pair: pair[0].number)
 
 
-def _latest(runs: list[Run], model: str) -> dict[frozenset[tuple[str, str]], Run]:
-    """A name stands for its latest weights or endpoint: last night's must not pass for today's."""
+def _runs_of(store: Store, model: str) -> list[Run]:
+    """The runs that a name fits, the latest first."""
+    runs = store.runs.all()
     own = [run for run in runs if _plain(model) in _names(run.setup.model.spec)]
     if not own:
         names = dict.fromkeys(short_name(run.setup.model.spec) for run in runs)
         raise unknown("model with runs", model, names)
-    current = [run for run in own if _maker(run) == _maker(own[0])]
-    return {frozenset(comparable(run.setup).items()): run for run in reversed(current)}
+    return own
+
+
+def _latest(model: str, runs: list[Run], like: Run) -> Run:
+    """A name stands for its latest weights or endpoint: last night's must not pass for today's."""
+    for run in runs:
+        if _key(run) == _key(like) and _source(run) == _source(runs[0]):
+            return run
+    raise InputError(
+        f"{model}, as it was in the run {runs[0].id}, has no run comparable with "
+        f"{like.id} ({like.setup.signature_text})",
+        f"Make that run, or remove the other with `zheval store delete {like.id}`.",
+    )
+
+
+def _key(run: Run) -> frozenset[tuple[str, str]]:
+    return frozenset(comparable(run.setup).items())
+
+
+def _source(run: Run) -> object:
+    """One model's replies come in a file for each benchmark, so only `revision` parts replays."""
+    model = run.setup.model
+    return model.identity.get("revision") if model.spec.startswith("replay:") else maker(run.setup)
 
 
 def _has(run: Run, metric: str) -> bool:
@@ -66,9 +91,3 @@ def _names(spec: str) -> set[str]:
 
 def _plain(name: str) -> str:
     return name.replace(":./", ":", 1)
-
-
-def _maker(run: Run) -> object:
-    """One model's replies come in a file for each benchmark, so replay files count as one."""
-    model = run.setup.model
-    return None if model.spec.startswith("replay:") else model.identity

@@ -22,6 +22,8 @@ class Privacy:
             return bool(rounds)
         if run.stored_result is None:
             return True  # Its next record could be one of them.
+        if run.setup.settings.get("examples"):
+            return True  # Its prompts quote a file that the records do not hold.
         search = Search(store.database, run.number)
         stamp = (rounds, run.started, search.count())
         known, private = self._found.get(run.number, (None, True))

@@ -196,6 +196,11 @@ class Benchmark(_Options):
         return False
 
     @property
+    def greedy(self) -> bool:
+        """Whether it is known to ask at temperature 0."""
+        return False
+
+    @property
     def label(self) -> str:
         return self.name
 

@@ -61,6 +61,10 @@ class ChoiceBenchmark(Benchmark):
     def needs_loglikelihoods(self) -> bool:
         return self.rules.before_letter is not None
 
+    @property
+    def greedy(self) -> bool:
+        return True
+
     def resolve(self, context: Context) -> Sequence[Self]:
         runnable = [
             name

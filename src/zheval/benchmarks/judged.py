@@ -59,6 +59,10 @@ class JudgedBenchmark(Benchmark):
         return True
 
     @property
+    def greedy(self) -> bool:
+        return not self.temperature
+
+    @property
     @abstractmethod
     def rubrics(self) -> Sequence[Rubric]:
         """Every rubric in use. The first is that of the headline."""

@@ -43,7 +43,10 @@ def draw(
             heapq.heappush(lowest[name], ([-part for part in rank(item)], item.id))
             if len(lowest[name]) > size:
                 heapq.heappop(lowest[name])
-    shares = apportion(math.ceil(size * origins.total() / max(total, 1)), origins)
+    places = math.ceil(size * origins.total() / max(total, 1))
+    # With too few places for all the groups, those of the lowest items get one each.
+    placed = heapq.nlargest(places, origins, key=lambda name: max(lowest[name]))
+    shares = apportion(places, {name: origins[name] for name in placed})
     return {found for name, n in shares.items() for _, found in heapq.nlargest(n, lowest[name])}
 
 

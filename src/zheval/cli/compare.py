@@ -68,7 +68,7 @@ def command(
     with Store(store) as opened:
         for runs in _pairs(opened, first, second, models, metric):
             label, results = runs[0].setup.label, (result_of(runs[0]), result_of(runs[1]))
-            unfit = gate.unfit(*results) if fail_if_worse else None
+            unfit = gate.unfit(*results, metric) if fail_if_worse else None
             try:
                 comparison = compare(*runs, metric)
             except InputError:

@@ -68,6 +68,7 @@ def _check_out(out: Path, training_data: Path, benchmarks: tuple[str, ...]) -> N
 
     from zheval.core.errors import InputError, Place
     from zheval.core.specs import parse_benchmark
+    from zheval.data.texts import refuse_to_replace
 
     inputs = [training_data, *(Path(parse_benchmark(spec)[0]) for spec in benchmarks)]
     if any(path.exists() and out.resolve().is_relative_to(path.resolve()) for path in inputs):
@@ -76,6 +77,7 @@ def _check_out(out: Path, training_data: Path, benchmarks: tuple[str, ...]) -> N
     if out.suffix.lower() != ".jsonl":
         cause = "the matches are written as JSON Lines"
         raise InputError(cause, "Give --out a name that ends in .jsonl.", Place(str(out)))
+    refuse_to_replace(out, "question_share")
     out.parent.mkdir(parents=True, exist_ok=True)
     tempfile.TemporaryFile(dir=out.parent).close()
 

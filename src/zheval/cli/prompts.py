@@ -47,7 +47,7 @@ def command(
     from zheval.store import Store
 
     if out:
-        refuse_to_replace(user_path(out), ["reply", "grade", "answer", "options", "A", "follow_up"])
+        refuse_to_replace(user_path(out), "reply", ["reply", "grade"])
     rows: list[tuple[str, str, str]] = []
 
     def hear(item: str, request: Request) -> None:

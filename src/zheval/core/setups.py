@@ -37,6 +37,8 @@ class Setup(Struct, frozen=True, kw_only=True):
     """What the backends said while they worked. It still holds when their replies are reused."""
     fresh_since: float = 0
     """Replies cached before this time are not used."""
+    fresh_with: str = ""
+    """A fingerprint of all the runs that the same `--fresh` command asked for."""
     version: str
     """The version of zheval."""
 

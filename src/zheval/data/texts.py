@@ -8,6 +8,8 @@ from zheval.data.ids import UniqueIds
 from zheval.data.questions.cells import text_of
 from zheval.data.tables import File, Row, read_table
 
+_USERS_COLUMNS = ("question", "scenario", "reply", "replies", "grade")
+
 
 def identified_rows(
     file: File,
@@ -34,11 +36,17 @@ def read_texts(
         yield cells | {"id": name}, row.place()
 
 
-def refuse_to_replace(path: Path, columns: Sequence[str]) -> None:
-    """Keep an output from taking the place of a table that has something in one of the columns."""
+def refuse_to_replace(path: Path, mark: str | None = None, added: Sequence[str] = ()) -> None:
+    """Keep an output from taking the place of a user's table.
+
+    The command's own earlier output is known by its column `mark`. That may be replaced, unless
+    someone has filled in one of the columns `added`.
+    """
+    if not path.is_file():
+        return
+    columns = added if mark and has_column(path, mark) else _USERS_COLUMNS
     try:
-        rows = read_table(path, [], columns) if path.is_file() else ()
-        filled = any(row[name].strip() for row in rows for name in columns)
+        filled = any(row[name].strip() for row in read_table(path, [], columns) for name in columns)
     except InputError:
         return
     if filled:

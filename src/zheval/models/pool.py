@@ -1,6 +1,7 @@
 """The models of one command, under one spending limit and one stop signal."""
 
 import asyncio
+import re
 from collections.abc import Callable, Mapping
 
 from zheval.core.errors import InputError, Place, unknown
@@ -26,18 +27,23 @@ BACKENDS: Registry[Backend] = Registry(
     },
 )
 
+_KEY = re.compile(r"\bsk-[\w-]{0,64}[A-Za-z0-9]{20}|(?i:api[_-]?key)[\"']?\s*[=:]")
+_KEY_CAUSE = "a key must not be in MODEL, which is stored"
+_KEY_REMEDY = "Put it in an environment variable, and name that with key_env=NAME."
+
 
 def build_backend(spec: str) -> tuple[Backend, ModelSettings]:
     """Check a MODEL spec, and make its backend. Nothing is loaded or sent."""
+    if _KEY.search(spec):  # Before any other error can quote it.
+        raise InputError(_KEY_CAUSE, _KEY_REMEDY)
     kind, name, options = parse_model(spec)
     cls = BACKENDS.find(kind)
     general, own = option_names(ModelSettings), option_names(cls.Options)
     # Errors name the kind alone: the rest of a mistaken spec may hold a key.
     owner = f"{kind} model"
     for key in options:
-        if key not in own and key.lower() in ("api_key", "apikey", "key", "token"):
-            remedy = "Put it in an environment variable, and name that with key_env=NAME."
-            raise InputError("a key must not be in MODEL, which is stored", remedy, Place(owner))
+        if key not in own and key.lower() in ("key", "token"):
+            raise InputError(_KEY_CAUSE, _KEY_REMEDY, Place(owner))
         if key not in general and key not in own:
             raise unknown("option", key, [*own, *general], Place(owner))
     settings = configure(ModelSettings, _only(options, general), owner)

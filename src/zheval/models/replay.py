@@ -2,14 +2,17 @@
 
 from collections.abc import AsyncGenerator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from zheval.core.digest import fingerprint
 from zheval.core.errors import InputError, Place
 from zheval.core.paths import user_path
-from zheval.core.requests import Reply
+from zheval.core.requests import Reply, Status
 from zheval.data.tables import Row, read_table
 from zheval.models.backend import Backend, Call
+
+_FAULTS: dict[str, Status] = {status: status for status in get_args(Status) if status != "complete"}
+"""In an exported run, these outcomes were no fault of the reply's words."""
 
 
 class ReplayBackend(Backend):
@@ -19,7 +22,10 @@ class ReplayBackend(Backend):
     def __init__(self, kind: str, name: str, options: Any) -> None:
         super().__init__(kind, name, options)
         self._replies: dict[str, list[str]] = {}
-        for row in read_table(user_path(name), ["item"], ["reply", "replies"], mend=True):
+        self._faults: dict[str, Status] = {}
+        for row in read_table(
+            user_path(name), ["item"], ["reply", "replies", "outcome"], mend=True
+        ):
             item = row.required("item").strip()
             if item in self._replies:
                 raise InputError(
@@ -28,12 +34,14 @@ class ReplayBackend(Backend):
                     row.place("item"),
                 )
             self._replies[item] = _turns(row)
+            if fault := _FAULTS.get(row["outcome"]):
+                self._faults[item] = fault
         if not self._replies:
             remedy = 'Write a line {"item": ID, "reply": TEXT} for each item.'
             raise InputError("there are no replies in it", remedy, Place(name))
 
     def identity(self) -> dict[str, Any]:
-        return {"file": Path(self.name).name, "replies": fingerprint(self._replies)}
+        return {"file": Path(self.name).name, "replies": fingerprint(self._replies, self._faults)}
 
     def only(self) -> Sequence[str]:
         return list(self._replies)
@@ -44,7 +52,9 @@ class ReplayBackend(Backend):
     def _reply(self, call: Call) -> Reply:
         turns = self._replies.get(call.item, [])
         if call.turn < len(turns):
-            return Reply(text=turns[call.turn])
+            last = call.turn == len(turns) - 1
+            status = self._faults.get(call.item, "complete") if last else "complete"
+            return Reply(status, turns[call.turn])
         return Reply("failed", error=f"{self.name} has no reply {call.turn + 1} for {call.item}")
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from msgspec import structs
 
 from zheval.benchmarks.base import PEOPLE
+from zheval.core.digest import fingerprint
 from zheval.core.errors import InputError, StopError
 from zheval.core.items import Item
 from zheval.core.results import Result
@@ -68,11 +69,26 @@ class Evaluation:
         self._models = [job.models.model(spec) for spec in dict.fromkeys(models)]
         self._by_model = [self._plan_for(model, self._judge) for model in self._models]
         self.plans = [planned for plans in self._by_model for planned in plans]
+        self._anew = self._still_to_refresh() if self._fresh else set()
         notices = [notice for planned in self.plans for notice in planned.setup.notices]
         if judge and not any(planned.benchmark.judged for planned in self.plans):
             notices.append("The judge is not used: nothing here is graded by one.")
         for notice in dict.fromkeys(notices):
             job.observer.notice(notice)
+
+    def _still_to_refresh(self) -> set[Plan]:
+        """All the plans, or the rest of them if the same `--fresh` command stopped midway."""
+        line = fingerprint([(p.setup.signature, p.setup.model.identity) for p in self.plans])
+        finished, begun = set(), 0.0
+        for planned in self.plans:
+            planned.setup = structs.replace(planned.setup, fresh_with=line)
+            run = self.job.store.runs.resumable(planned.setup)
+            # Runs begin in order, so one older than the last is left from an earlier `--fresh`.
+            if run and run.setup.fresh_with == line and run.created >= begun:
+                begun = run.created
+                if run.result and run.result.complete:
+                    finished.add(planned)
+        return set(self.plans) - finished or set(self.plans)
 
     @property
     def results(self) -> list[Result]:
@@ -112,7 +128,7 @@ class Evaluation:
             for planned in plans:
                 if self.job.stopped:
                     break
-                run = self.job.store.runs.begin(planned.setup, fresh=self._fresh)
+                run = self.job.store.runs.begin(planned.setup, fresh=planned in self._anew)
                 async with self._locked(run):
                     await passes.solve(self.job, planned, run, _since(planned.model, run))
                 if planned.judge:
@@ -167,7 +183,7 @@ class Evaluation:
         """The limit is for whole runs, so resuming one does not start it anew."""
         budget = self.job.models.budget
         for planned in self.plans if budget.limited else ():
-            if run := self.job.store.runs.resumable(planned.setup, fresh=self._fresh):
+            if run := self.job.store.runs.resumable(planned.setup, fresh=planned in self._anew):
                 run.setup = planned.setup  # At today's prices.
                 # What was paid for the rest is counted as it comes back from the cache.
                 kept = filter(None, map(passes.kept_on_resume, run.records))
@@ -180,8 +196,8 @@ class Evaluation:
 
     async def _rehearse(self, planned: Plan) -> Estimate:
         estimate = Estimate()
-        run = self.job.store.runs.resumable(planned.setup, fresh=self._fresh)
-        since = run.setup.fresh_since if run else float("inf") if self._fresh else 0
+        run = self.job.store.runs.resumable(planned.setup, fresh=planned in self._anew)
+        since = run.setup.fresh_since if run else float("inf") if planned in self._anew else 0
         model = replace(planned.model, estimate=estimate, fresh_since=since)
         judge = planned.judge and replace(planned.judge, estimate=estimate, fresh_since=since)
 

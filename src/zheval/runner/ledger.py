@@ -24,6 +24,7 @@ def turns_of(record: Record, run: Run) -> Iterator[tuple[Turn, ModelSetup]]:
 class Ledger:
     def __init__(self, run: Run) -> None:
         self._run = run
+        self.items = run.setup.items
         priced = any(model and model.prices for model in (run.setup.model, run.setup.judge))
         self.usage = Usage(cost=0.0 if priced else None)
         self.outcomes: dict[str, int] = dict.fromkeys(OUTCOMES, 0)
@@ -69,10 +70,10 @@ class Ledger:
     @property
     def left(self) -> int:
         """Items that have no final outcome."""
-        return self._run.setup.items - sum(self.outcomes.values()) + self.outcomes["failed"]
+        return self.items - sum(self.outcomes.values()) + self.outcomes["failed"]
 
     def warnings(self) -> Iterator[str]:
-        total, counts = self._run.setup.items, self.outcomes
+        total, counts = self.items, self.outcomes
 
         def some(count: int) -> str:
             return f"{count:,} of {total:,} items"

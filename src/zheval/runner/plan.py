@@ -1,6 +1,7 @@
 """One benchmark on one model: its items and its signature."""
 
 import dataclasses
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -36,6 +37,8 @@ class Plan:
     judge: Model | None
     part: Part
     setup: Setup = field(init=False)
+    round_keys: set[str] = field(default_factory=set)
+    """The questions of its round that the data still has."""
     _published: Callable[[], Iterator[Item]] = field(init=False)
     _drawn: set[str] | None = None
     _only: set[str] | None = None
@@ -53,12 +56,11 @@ class Plan:
         benchmark, entry = self.benchmark, self.part.entry
         hashes = Fingerprints()
         items = benchmark.items(self.context)
-        if keys := self.part.keys:  # A round is signed alone, whatever else its data gains.
-            items = (item for item in items if selection.question_key(benchmark, item) in keys)
+        if self.part.keys:  # A round is signed alone, whatever else its data gains.
+            items = self._of_round(items, self.part.keys)
         self._published = spool.keep(selection.narrow(benchmark, hashes.signing(items)))
-        if size := benchmark.sample:
-            rank = selection.shuffled(benchmark, benchmark.seed)
-            self._drawn = selection.draw(self._published(), size, benchmark.subject_group, rank)
+        if benchmark.sample:
+            self._draw(benchmark.sample)
         covered = self._replayed()
         count = 0
         for item in self.items():
@@ -80,6 +82,25 @@ class Plan:
             notices=tuple(self.context.notices),
             version=__version__,
         )
+
+    def _of_round(self, items: Iterator[Item], keys: frozenset[str]) -> Iterator[Item]:
+        for item in items:
+            if (key := selection.question_key(self.benchmark, item)) in keys:
+                self.round_keys.add(key)
+                yield item
+
+    def _draw(self, size: int) -> None:
+        benchmark, group = self.benchmark, self.benchmark.subject_group
+        rank = selection.shuffled(benchmark, benchmark.seed)
+        self._drawn = selection.draw(self._published(), size, group, rank)
+        subjects: defaultdict[str | None, bool] = defaultdict(bool)
+        for item in self._published():
+            subjects[item.groups.get(group)] |= item.id in self._drawn
+        if not all(subjects.values()):
+            self.context.notice(
+                f"The sample of {benchmark.label} reaches only {sum(subjects.values())} of its "
+                f"{len(subjects)} subjects, and the interval is for those."
+            )
 
     def _signature(self, fingerprints: dict[str, str]) -> dict[str, str]:
         benchmark, judge = self.benchmark, self.judge

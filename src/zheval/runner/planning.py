@@ -15,6 +15,7 @@ from zheval.core.specs import option_names
 from zheval.models.model import Model
 from zheval.runner.lineup import Part, line_up
 from zheval.runner.plan import Plan
+from zheval.runner.signing import settings_in_effect
 from zheval.runner.spool import Spool
 from zheval.store import Store
 
@@ -56,11 +57,13 @@ def plan(
         skipped += [] if resolved else context.notices
         for benchmark in resolved:
             own = replace(context, notices=list(context.notices))
-            its_judge = judge if benchmark.judged else None
+            its_judge = replace(judge, seed=benchmark.seed) if judge and benchmark.judged else None
             _check_abilities(benchmark, own, part.suite)
             if its_judge:
                 _check_judge(benchmark, own, model, its_judge)
-            planned = Plan(benchmark, own, _as_asked_by(benchmark, model), its_judge, part)
+            settings = settings_in_effect(benchmark, model.settings)
+            asked = replace(model, settings=settings, seed=benchmark.seed)
+            planned = Plan(benchmark, own, asked, its_judge, part)
             with _logged_to(own):
                 planned.prepare(spool)
             twin = next((p for p in plans if p.setup.signature == planned.setup.signature), None)
@@ -72,14 +75,20 @@ def plan(
                 )
     if not plans:
         raise InputError("there is nothing to run", " ".join(skipped))
+    skipped += _shrunken_rounds(plans)
     plans[0].setup = structs.replace(plans[0].setup, notices=(*skipped, *plans[0].setup.notices))
     return plans
 
 
-def _as_asked_by(benchmark: Benchmark, model: Model) -> Model:
-    if benchmark.needs_loglikelihoods:
-        model = replace(model, settings=model.settings.without_generation())
-    return replace(model, seed=benchmark.seed)
+def _shrunken_rounds(plans: Sequence[Plan]) -> Iterator[str]:
+    for name, keys in {p.part.round: p.part.keys for p in plans if p.part.keys}.items():
+        own = [planned for planned in plans if planned.part.round == name]
+        missing = keys.difference(*(planned.round_keys for planned in own))
+        if missing and not any(planned.benchmark.subjects for planned in own):
+            yield (
+                f"{len(missing):,} of the {len(keys):,} questions of the round {name} are not run: "
+                "they were changed or removed, or their benchmark is left out."
+            )
 
 
 def _refuse_idle_defaults(parts: Sequence[Part], defaults: Mapping[str, object]) -> None:

@@ -3,13 +3,16 @@
 import hashlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import msgspec
 from msgspec import structs
 
+from zheval.benchmarks.base import Benchmark
 from zheval.core.digest import fingerprint
 from zheval.core.items import Item
+from zheval.models.settings import ModelSettings
 
 _encode = msgspec.json.Encoder(order="deterministic").encode
 
@@ -34,6 +37,15 @@ class Fingerprints:
 
     def parts(self) -> dict[str, str]:
         return {part: hashed.hexdigest()[:8] for part, hashed in self._hashes.items()}
+
+
+def settings_in_effect(benchmark: Benchmark, settings: ModelSettings) -> ModelSettings:
+    """A model's options less those that change no request, which must not part equal runs."""
+    if benchmark.needs_loglikelihoods:
+        return settings.without_generation()
+    if benchmark.greedy and not settings.temperature:
+        return replace(settings, temperature=None, seed=None)
+    return settings
 
 
 def brief(value: object) -> str:

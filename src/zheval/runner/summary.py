@@ -19,7 +19,7 @@ def result_of(run: Run) -> Result:
 def summarise(
     run: Run, benchmark: Benchmark, keep: Callable[[Record], bool] | None = None
 ) -> Result:
-    """`keep` narrows the metrics to some of the records."""
+    """`keep` narrows the result to some of the records."""
 
     def clusters() -> Iterator[list[Record]]:
         return (list(filter(keep, records)) for _, records in run.records.clusters())
@@ -27,9 +27,11 @@ def summarise(
     measures = benchmark.all_measures()
     tally, ledger = Tally(measures), Ledger(run)
     for _, records in run.records.clusters():
-        for record in records:
+        kept = list(filter(keep, records))
+        ledger.items -= len(records) - len(kept)
+        for record in kept:
             ledger.add(record)
-        tally.add(families(filter(keep, records)))
+        tally.add(families(kept))
 
     groups: dict[str, dict[str, dict[str, Metric]]] = {}
     for kind, name in tally.groups():
@@ -44,7 +46,7 @@ def summarise(
         model=setup.model.spec,
         judge=setup.judge.spec if setup.judge else setup.signature.get("judge"),
         complete=not ledger.left,
-        items=setup.items,
+        items=ledger.items,
         signature=setup.signature_text,
         model_settings=setup.model.identity | ({"sent": sent} if sent else {}),
         outcomes=ledger.outcomes,

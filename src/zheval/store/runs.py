@@ -70,6 +70,7 @@ class Runs:
             setup = structs.replace(
                 setup,
                 fresh_since=earlier.setup.fresh_since,
+                fresh_with=setup.fresh_with or earlier.setup.fresh_with,
                 model_notices=earlier.setup.model_notices,
             )
             self._database.execute(

@@ -47,6 +47,10 @@ def headline(bundle):
     bundle.run["result"]["metrics"]["accuracy"]["value"] = 0.75
 
 
+def unsigned(bundle):
+    bundle.run["setup"]["model"]["spec"] += ",system=答案都是A"
+
+
 def group(bundle):
     del bundle.run["result"]["groups"]["subject"]["数学"]
 
@@ -67,6 +71,7 @@ def protocol(bundle):
         (gold, "not those of the signature's data"),
         (headline, "result.metrics.accuracy.value is stated as 0.75, and comes out as 0.5"),
         (group, "result.groups.subject.数学 is stated as nothing"),
+        (unsigned, "the signature has system:None"),
         (dropped, "result.complete is stated as true"),
         (protocol, "the signature has protocol:official-chat, and the settings official-cot"),
     ],

@@ -11,10 +11,10 @@ from zheval.benchmarks.cases import Slot
 from zheval.core.items import Item, Score
 from zheval.core.results import Result
 from zheval.core.setups import Setup
-from zheval.core.specs import option_names
-from zheval.models.settings import OVERRIDING
+from zheval.core.specs import configure, option_names, split_options
+from zheval.models.settings import ModelSettings
 from zheval.runner.rescore import signed_now
-from zheval.runner.signing import Fingerprints
+from zheval.runner.signing import Fingerprints, brief, settings_in_effect
 from zheval.store.labels import Label
 
 _NOT_COMPUTED = ("id", "warnings", "stopped")
@@ -49,10 +49,15 @@ def of_labels(labels: Iterable[tuple[Slot, Label]]) -> Iterator[str]:
 
 
 def of_signature(setup: Setup, benchmark: Benchmark) -> Iterator[str]:
-    """The signature must say what the settings do. A model's sampling may override theirs."""
-    signed = {"benchmark": benchmark.name} | signed_now(benchmark)[0]
+    """The signature must say what the benchmark's options and the model's do."""
+    given = split_options(setup.model.spec)[1]
+    general = {key: given[key] for key in option_names(ModelSettings) if key in given}
+    settings = settings_in_effect(benchmark, configure(ModelSettings, general, "its model"))
+    parts = settings.signature() | {"benchmark": benchmark.name}
+    parts |= {"perturb": benchmark.perturbations} if benchmark.perturbations else {}
+    signed = signed_now(benchmark)[0] | {key: brief(value) for key, value in parts.items()}
     for key, value in signed.items():
-        if key not in OVERRIDING and setup.signature.get(key) != value:
+        if setup.signature.get(key) != value:
             yield f"the signature has {key}:{setup.signature.get(key)}, and the settings {value}"
 
 

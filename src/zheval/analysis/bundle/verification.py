@@ -24,6 +24,7 @@ _MOST_LISTED = 20
 NOT_PROVED = (
     "that the replies and grades come from the model, judge or people named",
     "that no reply was rewritten together with its score, the result and the hashes",
+    "that the prompts are those that the signature describes",
     "that this run was not picked from several, or that the model never saw the questions",
 )
 

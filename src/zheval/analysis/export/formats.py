@@ -12,7 +12,7 @@ from zheval.analysis.export.submission import write_submission
 from zheval.analysis.export.table import write_items
 from zheval.core.errors import InputError, Place, unknown
 from zheval.core.paths import replacing, user_path
-from zheval.data.texts import has_column, refuse_to_replace
+from zheval.data.texts import refuse_to_replace
 from zheval.store import Run, Store
 
 Writer = Callable[[Store, Run, Path], Sequence[str]]
@@ -47,8 +47,8 @@ def export(store: Store, run: Run, path: Path, format: str | None = None) -> Exp
     if special or str(path) == "-" or target == store.database.path.resolve():
         cause = "this is not a file that an export may replace"
         raise InputError(cause, f"Give --out a file's name, such as run{suffix}.", Place(str(path)))
-    if write is write_items and not has_column(target, "outcome"):  # An earlier export has it.
-        refuse_to_replace(target, ["question", "scenario", "reply", "replies", "grade"])
+    if format not in ("html", "md", "bundle"):
+        refuse_to_replace(target, "outcome", ["rater"])
     with replacing(target, suffix) as draft:
         warnings = list(write(store, run, draft))
     if not (run.result and run.result.complete):

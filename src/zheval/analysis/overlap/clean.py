@@ -1,15 +1,13 @@
 """A stored run without the items that a file lists."""
 
-from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
-
-from msgspec import structs
 
 from zheval.analysis.overlap.report import item_fingerprint
 from zheval.benchmarks.registry import restore
 from zheval.core.digest import fingerprint
-from zheval.core.items import OUTCOMES, Record
+from zheval.core.errors import InputError, Place
+from zheval.core.items import Record
 from zheval.core.results import Result
 from zheval.data.tables import read_table
 from zheval.runner.summary import summarise
@@ -30,31 +28,21 @@ def clean_filter(run: Run, file: Path) -> Callable[[Record], bool]:
 def clean_result(run: Run, file: Path) -> Result:
     """The result on the other items, with a signature that tells it from the whole run's."""
     keep = clean_filter(run, file)
-    left_out: list[str] = []
-    outcomes: Counter[str] = Counter()
-    answers: Counter[str | None] = Counter()
-    for record in run.records:
-        if not keep(record):
-            left_out.append(record.item.id)
-        elif record.score:
-            outcomes[record.score.outcome] += 1
-            answers[record.score.answer] += 1
+    left_out = sorted(record.item.id for record in run.records if not keep(record))
+    if len(left_out) == run.setup.items:
+        cause = f"it lists every item of the run {run.id}"
+        raise InputError(cause, "No score is left to show without them.", Place(str(file)))
     result = summarise(run, restore(run.setup), keep)
     if not left_out:
         result.warnings.insert(0, f"{file} lists no item of this run, so none is left out.")
         return result
+    result.signature += f"|without:{fingerprint(left_out)}"
     warning = (
-        f"{len(left_out):,} of the run's {result.items:,} items are left out, as {file} lists "
-        "them. Compare this only with results on the same items. Usage is that of the whole run."
+        f"{len(left_out):,} of the run's {run.setup.items:,} items are left out, as {file} lists "
+        "them. Compare this only with results on the same items."
     )
-    return structs.replace(
-        result,
-        items=result.items - len(left_out),
-        signature=f"{result.signature}|without:{fingerprint(sorted(left_out))}",
-        outcomes={outcome: outcomes[outcome] for outcome in OUTCOMES},
-        answers={answer: answers[answer] for answer in result.answers if answers[answer]},
-        warnings=[warning, *result.warnings],
-    )
+    result.warnings.insert(0, warning)
+    return result
 
 
 def _listed(file: Path) -> set[tuple[str, str]]:

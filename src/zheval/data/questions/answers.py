@@ -130,7 +130,9 @@ def _as_letters(part: str, options: Sequence[str], letters: str) -> str | None:
     found = _BETWEEN_LETTERS.sub("", _LEAD.sub("", letter_of(part)))
     gold = "".join(sorted(set(found)))
     is_an_ordering = found != gold and gold == letters and len(gold) > 2
-    if found and len(gold) == len(found) and set(gold) <= set(letters) and not is_an_ordering:
+    is_a_word = found != gold and part.isalpha() and not part.isupper()  # Such as `bad`.
+    distinct = 0 < len(gold) == len(found)
+    if distinct and set(gold) <= set(letters) and not (is_an_ordering or is_a_word):
         return gold
     return named
 

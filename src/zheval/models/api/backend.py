@@ -7,19 +7,19 @@ from typing import Any
 
 from msgspec import structs
 
-from zheval.core.errors import InputError
+from zheval.core.errors import InputError, StopError
 from zheval.core.requests import Generation, Reply, Request
 from zheval.models.api.client import Client
 from zheval.models.api.dialect import Dialect
 from zheval.models.api.endpoint import resolve
 from zheval.models.api.exchange import COMPLETIONS
-from zheval.models.api.faults import Fault, NoSuchRoute
+from zheval.models.api.faults import Fault, NoSuchRoute, stated_context
 from zheval.models.api.generation import generate
 from zheval.models.api.likelihood import Scorer
 from zheval.models.api.options import ApiOptions
 from zheval.models.api.pacing import Stopping
 from zheval.models.backend import Backend, Call, OptionNeeded
-from zheval.models.spending import estimate_input
+from zheval.models.spending import estimate_input, reply_limit
 
 
 class ApiBackend(Backend):
@@ -79,7 +79,7 @@ class ApiBackend(Backend):
                     raise
                 # Relays often serve the chat route alone.
                 raise OptionNeeded(error.cause, self, "completions=false") from error
-            reply = self._reply_for(result) if isinstance(result, Fault) else result
+            reply = self._reply_for(result, call.request) if isinstance(result, Fault) else result
             yield {position: structs.replace(reply, seconds=round(time.monotonic() - started, 3))}
 
     async def _ask(self, request: Request) -> Reply | Fault:
@@ -94,9 +94,15 @@ class ApiBackend(Backend):
             return await generate(request, self._dialect, self._client.send, self.notice)
         return await Scorer(self._dialect, self._client.send, self.notice).score(request)
 
-    def _reply_for(self, fault: Fault) -> Reply:
+    def _reply_for(self, fault: Fault, request: Request) -> Reply:
+        if fault.kind == "too_long" and reply_limit(request, 0) >= stated_context(fault):
+            raise StopError(
+                f"max_tokens leaves no room for any prompt: {fault.words}",
+                "Give the model a lower max_tokens, or the server a longer context.",
+            )
         if fault.kind == "blocked" or fault.kind == "too_long":
-            return Reply(fault.kind, error=fault.words)
+            sent, received = fault.tokens
+            return Reply(fault.kind, error=fault.words, input_tokens=sent, output_tokens=received)
         if not self._told_of_failure:
             self._told_of_failure = True
             self.tell(f"A request to {self.name} failed: {fault.words.rstrip('.')}.")

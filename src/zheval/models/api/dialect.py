@@ -138,7 +138,8 @@ def _check_extra(extra: Mapping[str, Any]) -> None:
 
 def _text_fields(fields: Mapping[str, Any]) -> Iterator[str]:
     for name, value in fields.items():
-        if isinstance(value, dict):
-            yield from _text_fields(value)
-        elif isinstance(value, str):
-            yield name
+        for part in value if isinstance(value, list) else [value]:
+            if isinstance(part, dict):
+                yield from _text_fields(part)
+            elif isinstance(part, str):
+                yield name

@@ -4,6 +4,7 @@ The body is read before the status. Providers report an empty account as 400, 40
 and 200, and a relay passes on any provider's body, so every rule applies at every address.
 """
 
+import math
 import re
 import time
 from collections.abc import Mapping, Sequence
@@ -17,6 +18,10 @@ Kind = Literal["blocked", "too_long", "throttled", "passing", "unreachable", "re
 """`blocked` and `too_long` are final for one request. `throttled`, `passing` and `unreachable` are
 retried. `rejected` is a refusal that may concern one request or all; `stop` concerns all."""
 
+_CONTEXT = re.compile(
+    r"(?:context (?:length|size)|model token limit)(?: is| of| only|[ :(])+(\d{3,9})"
+)
+
 
 @dataclass(frozen=True, slots=True)
 class Fault:
@@ -27,6 +32,14 @@ class Fault:
     wait: float = 0.0
     """How many seconds the server asks for before the next attempt."""
     status: int | None = None
+    tokens: tuple[int, int] = (0, 0)
+    """In and out, of a reply that was written, and charged for, before it was filtered."""
+
+
+def stated_context(fault: Fault) -> float:
+    """The length of the model's context, where the words of a `too_long` give it."""
+    found = _CONTEXT.search(fault.words)
+    return int(found[1]) if found else math.inf
 
 
 class NoSuchRoute(StopError):

@@ -172,9 +172,10 @@ class _Content:
 def _checked(completion: Completion) -> Completion | Fault:
     reason = completion.finish_reason
     if reason in _FILTERED:
-        return Fault("blocked", f"the reply ended with finish_reason {reason!r}")
+        tokens = (completion.input_tokens or 0, completion.output_tokens or 0)
+        return Fault("blocked", f"the reply ended with finish_reason {reason!r}", tokens=tokens)
     if reason in _ABORTED:
         return Fault("passing", f"the reply ended with finish_reason {reason!r}")
-    if not completion.started:
+    if not completion.started or not (completion.filled or reason):
         return Fault("passing", "the reply holds no message", _UNREACHABLE)
     return completion

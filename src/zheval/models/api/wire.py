@@ -48,6 +48,8 @@ class Completion:
     output_tokens: int | None = None
     started: bool = False
     """Whether anything shaped like a reply has come, even an empty one."""
+    filled: bool = False
+    """Whether it had a text, even an empty one, or anything in its place."""
 
     @property
     def text(self) -> str:
@@ -75,8 +77,9 @@ class Completion:
             thought = message.reasoning_content or message.reasoning or message.reasoning_details
             if thought:
                 self.thoughts.append(_joined(thought))
+            self.filled |= message.content is not None or bool(text or thought or self.logprobs)
         elif choice.text is not None:
-            self.started = True
+            self.started = self.filled = True
             self.texts.append(choice.text)
 
 

@@ -40,7 +40,7 @@ def test_the_base_install_is_small_and_has_no_torch(installed):
     packages = [info.name for info in installed.rglob("site-packages/*.dist-info")]
     size = sum(file.lstat().st_size for file in installed.rglob("*") if file.is_file())
     assert 10 < len(packages) < 40 and not any(name.startswith("torch") for name in packages)
-    assert size < 200e6
+    assert size < 170e6  # With pip and setuptools, a whole environment stays under 200 MB.
 
 
 def test_it_evaluates_an_api_model_and_writes_a_report(installed, tmp_path):

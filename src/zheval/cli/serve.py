@@ -67,7 +67,7 @@ def command(
     from zheval.web.access import Access
 
     access = Access.from_environment(host, names)
-    for module in ("fastapi", "uvicorn", "python_multipart", "latex2mathml"):
+    for module in ("fastapi", "uvicorn", "python_multipart", "latex2mathml", "plotly"):
         require(module, "web")
     from zheval.web.jobs.offer import Offer
     from zheval.web.server import Server

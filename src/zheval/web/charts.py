@@ -1,18 +1,17 @@
-"""The library's charts in the visitor's language, and the bars that are drawn in tables."""
+"""The pages' charts, in the visitor's language."""
 
 import functools
 import re
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from importlib.resources import files
-from typing import Any, Self
+from typing import Any
 
 from rich.cells import cell_len, set_cell_size
 
-from zheval.analysis import charts
 from zheval.analysis.figures import figure
 from zheval.analysis.language import Language
 from zheval.core.results import Metric
+from zheval.web import plots
 
 PLOTLY = files("plotly") / "package_data"
 
@@ -35,16 +34,16 @@ def intervals(
     overall: float | None = None,
     links: Sequence[str] = (),
     signed: bool = False,
-) -> charts.Figure:
+) -> plots.Figure:
     """`links` are where a click on each row leads. `signed` is for differences, around 0."""
     short = [(_shortened(label), metric) for label, metric in rows]
-    chart = charts.interval_chart(short, rate=rate, chance=chance, overall=overall)
+    chart = plots.interval_chart(short, rate=rate, chance=chance, overall=overall)
     points, axis = chart["data"][0], chart["layout"]["xaxis"]
     for trace in chart["data"]:
         trace["name"] = language.sentence(trace["name"])
     points["customdata"] = list(links)
     points["hovertext"] = [
-        charts.plain(f"{label[:80]}  {figure(m.value, rate, signed=signed)}")
+        plots.plain(f"{label[:80]}  {figure(m.value, rate, signed=signed)}")
         + (f" ({span})" if (span := language.span(m, rate, signed=signed)) else "")
         + f", n = {m.n:,}"
         for label, m in rows
@@ -57,14 +56,14 @@ def intervals(
     return chart
 
 
-def win_rates(rows: Sequence[tuple[str, float]]) -> charts.Figure:
+def win_rates(rows: Sequence[tuple[str, float]]) -> plots.Figure:
     """Bars, on the axes of an interval chart so that the two line up side by side."""
-    chart = charts.interval_chart(
+    chart = plots.interval_chart(
         [(_shortened(name), Metric(x, x, x, 0)) for name, x in rows], rate=True
     )
     points = chart["data"][0]
     bars: dict[str, Any] = {"type": "bar", "orientation": "h", "width": 0.55, "hoverinfo": "text"}
-    bars["hovertext"] = [charts.plain(f"{name[:80]}  {figure(x, True)}") for name, x in rows]
+    bars["hovertext"] = [plots.plain(f"{name[:80]}  {figure(x, True)}") for name, x in rows]
     bars |= {"x": points["x"], "y": points["y"], "marker": {"color": points["marker"]["color"]}}
     return {"data": [bars], "layout": chart["layout"] | {"showlegend": False}}
 
@@ -75,19 +74,3 @@ def _shortened(label: str) -> str:
         return label
     start, end = set_cell_size(label, _LABEL_CELLS - 10), set_cell_size(label[::-1], 8)[::-1]
     return f"{start.rstrip()}…{end.lstrip()}"
-
-
-@dataclass(frozen=True)
-class Scale:
-    """Places the figures of a table's column along the width of its cells."""
-
-    low: float
-    high: float
-
-    @classmethod
-    def over(cls, ends: Iterable[float], *, rate: bool) -> Self:
-        values = [*ends, *((0, 1) if rate else ())]
-        return cls(min(values, default=0), max(values, default=1))
-
-    def __call__(self, value: float) -> str:
-        return f"{(value - self.low) / ((self.high - self.low) or 1):.2%}"

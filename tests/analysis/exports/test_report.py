@@ -32,12 +32,13 @@ def test_markup_stays_text_in_replies_questions_and_chart_labels(choice_run, ope
     choice_run(replies=[f"{MARKUP}答案是A", "B", "B", MARKUP], question=MARKUP, subject=LABEL)
     page = opened()
     assert page.locator(".value").inner_text() == "50.00%"
-    assert page.locator(".chart").count() == page.locator(".chart .svg-container").count() == 3
-    assert LABEL in page.locator(".ytick").all_text_contents()
+    assert LABEL in page.locator("table.chart").inner_text()
+    plot, point = (page.locator(f".headline {part}").bounding_box() for part in (".plot", "circle"))
+    assert point["x"] + point["width"] / 2 == pytest.approx(plot["x"] + plot["width"] / 2, abs=1)
     assert page.locator(".question").all_inner_texts() == [MARKUP] * 4
     assert f"{MARKUP}答案是A" in page.locator(".text").all_inner_texts()
     assert "答案是A" in page.locator("article mark").all_inner_texts()
-    assert page.locator("main a, main img, main script").count() == 0
+    assert page.locator("a, img, script").count() == 0
     assert page.evaluate("window.ran") is None
 
 
@@ -48,11 +49,7 @@ def test_a_judged_report_marks_the_grade_and_fits_a_phone(judged_run, opened, br
     assert page.locator(".signature").inner_text() == run["signature"]
     assert page.locator(".warnings li").count() == len(run["warnings"])
     page.set_viewport_size({"width": 380, "height": 800})
-    for _ in range(100):  # The charts follow the window after a moment.
-        if page.evaluate("document.documentElement.scrollWidth") <= 380:
-            return
-        page.wait_for_timeout(100)
-    pytest.fail("the page is wider than the window")
+    assert page.evaluate("document.documentElement.scrollWidth") <= 380
 
 
 def test_a_run_without_answers_has_a_report_without_a_figure(cli, choice_run, tmp_path):

@@ -28,6 +28,16 @@ OUTCOME_MEANINGS = {
     "too_long": "the question does not fit the model",
     "failed": "no reply came, even after retries",
 }
+OUTCOME_COLOURS = {
+    "answered": "#2f6db3",
+    "refused": "#8a63b8",
+    "unparsed": "#e09a2b",
+    "truncated": "#b9682a",
+    "blocked": "#c4453c",
+    "ungraded": "#9aa5b1",
+    "too_long": "#3d9a8b",
+    "failed": "#3b4450",
+}
 
 
 @dataclass(frozen=True)

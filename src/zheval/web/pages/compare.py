@@ -6,13 +6,13 @@ from typing import Literal
 from fastapi import APIRouter, Response
 
 from zheval.analysis import transcript
-from zheval.analysis.charts import Figure
 from zheval.analysis.compare import Comparison, unpaired_groups
 from zheval.analysis.kept import compared, recall
 from zheval.analysis.language import Language, group_names
 from zheval.store.search import Search
 from zheval.web import charts
 from zheval.web.filters import Offset
+from zheval.web.plots import Figure
 from zheval.web.visit import Visitor
 
 router = APIRouter()

@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from fastapi import APIRouter, Response
 from fastapi.responses import RedirectResponse
 
-from zheval.analysis.charts import Figure
+from zheval.analysis.axes import Scale
 from zheval.analysis.language import Language, group_names
 from zheval.analysis.leaderboard import Leaderboard, group_of, leaderboard
 from zheval.core.results import Metric
 from zheval.web import charts
 from zheval.web.links import link
+from zheval.web.plots import Figure
 from zheval.web.visit import Operator, Visitor
 
 router = APIRouter()
@@ -64,10 +65,10 @@ def release(visit: Operator, name: str) -> Response:
     return RedirectResponse(link("/", round=name), 303)
 
 
-def _scale(board: Leaderboard, column: int) -> charts.Scale:
+def _scale(board: Leaderboard, column: int) -> Scale:
     cells = filter(None, (row.cells[column] for row in board.rows))
     ends = [end for cell in cells for end in (cell.low, cell.high)]
-    return charts.Scale.over(ends, rate=board.columns[column].rate)
+    return Scale.over(ends, rate=board.columns[column].rate)
 
 
 def _charts(language: Language, board: Leaderboard) -> Iterator[tuple[str, Figure]]:

@@ -2,9 +2,8 @@
 
 from fastapi import APIRouter, Response
 
-from zheval.analysis.charts import OUTCOME_COLOURS, Figure
 from zheval.analysis.export import FORMATS
-from zheval.analysis.export.outline import OUTCOME_MEANINGS, Breakdown, outline
+from zheval.analysis.export.outline import OUTCOME_COLOURS, OUTCOME_MEANINGS, Breakdown, outline
 from zheval.analysis.language import group_names
 from zheval.analysis.listing import listed
 from zheval.core.results import Result
@@ -13,6 +12,7 @@ from zheval.web import charts
 from zheval.web.downloads import download
 from zheval.web.filters import Offset
 from zheval.web.links import link
+from zheval.web.plots import Figure
 from zheval.web.visit import Visit, Visitor
 
 router = APIRouter()

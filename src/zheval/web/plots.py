@@ -1,24 +1,13 @@
-"""A result's charts, as plotly.js figures: plain JSON values, with no script and no markup."""
+"""Points with intervals, as plotly.js figures: plain JSON values, with no script and no markup."""
 
 import html
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from zheval.analysis.figures import figure, interval
 from zheval.core.results import Metric
 
 Figure = dict[str, Any]
-
-OUTCOME_COLOURS = {
-    "answered": "#2f6db3",
-    "refused": "#8a63b8",
-    "unparsed": "#e09a2b",
-    "truncated": "#b9682a",
-    "blocked": "#c4453c",
-    "ungraded": "#9aa5b1",
-    "too_long": "#3d9a8b",
-    "failed": "#3b4450",
-}
 
 _INK, _MUTED, _GRID, _POINT, _RANGE = "#1d2733", "#66727f", "#e8ebef", "#1f5799", "#9fbfe4"
 _FONT = 'system-ui, "PingFang SC", "Microsoft YaHei", "Noto Sans CJK SC", sans-serif'
@@ -87,35 +76,6 @@ def interval_chart(
         layout["annotations"] = [
             _margin_note(n, figure(m.value, rate)) for n, m in enumerate(metrics)
         ]
-    return {"data": traces, "layout": layout}
-
-
-def outcome_chart(outcomes: Mapping[str, int], items: int) -> Figure:
-    """One bar of all the items, divided by outcome. Those without one yet are left blank."""
-    counts = {name: count for name, count in outcomes.items() if count}
-    traces = [
-        {
-            "type": "bar",
-            "orientation": "h",
-            "name": plain(f"{name} {count:,}"),
-            "x": [count],
-            "y": [0],
-            "marker": {"color": OUTCOME_COLOURS.get(name, _MUTED)},
-            "hovertext": plain(f"{name}: {count:,} of {items:,}"),
-            "hoverinfo": "text",
-        }
-        for name, count in counts.items()
-    ]
-    hidden = {"visible": False, "fixedrange": True}
-    layout = _layout(22) | {
-        "barmode": "stack",
-        "bargap": 0,
-        "showlegend": False,
-        "margin": dict.fromkeys("ltrb", 0),
-        "plot_bgcolor": _GRID,
-        "xaxis": hidden | {"range": [0, items]},
-        "yaxis": hidden,
-    }
     return {"data": traces, "layout": layout}
 
 

@@ -10,6 +10,8 @@ from zheval.core.digest import digest
 from zheval.core.errors import Place, unknown
 from zheval.core.items import Item
 
+Rank = Callable[[Item], tuple[int, ...]]
+
 
 def narrow(benchmark: Benchmark, items: Iterable[Item]) -> Iterator[Item]:
     """The items of the chosen subjects, and of each the first `limit`."""
@@ -25,10 +27,13 @@ def narrow(benchmark: Benchmark, items: Iterable[Item]) -> Iterator[Item]:
             raise unknown("subject", subject, filter(None, counts), Place(benchmark.label))
 
 
-def draw(
-    items: Iterable[Item], size: int, group: str, rank: Callable[[Item], tuple[int, ...]]
-) -> set[str]:
-    """The origin ids of a stratified sample of `size` items: in each group, those of lowest rank.
+def draw(items: Iterable[Item], size: int, group: str, rank: Rank) -> set[str]:
+    """The origin ids of a stratified sample of `size` items."""
+    return set().union(*draw_by_group(items, size, group, rank))
+
+
+def draw_by_group(items: Iterable[Item], size: int, group: str, rank: Rank) -> list[set[str]]:
+    """Each group's part of a sample, which is its items of lowest rank.
 
     Items with one origin, such as a pair of replies in both orders, stay together.
     """
@@ -47,7 +52,8 @@ def draw(
     # With too few places for all the groups, those of the lowest items get one each.
     placed = heapq.nlargest(places, origins, key=lambda name: max(lowest[name]))
     shares = apportion(places, {name: origins[name] for name in placed})
-    return {found for name, n in shares.items() for _, found in heapq.nlargest(n, lowest[name])}
+    chosen = (heapq.nlargest(shares.get(name, 0), heap) for name, heap in lowest.items())
+    return [{found for _, found in part} for part in chosen]
 
 
 def question_key(benchmark: Benchmark, item: Item) -> str:
@@ -57,7 +63,7 @@ def question_key(benchmark: Benchmark, item: Item) -> str:
     return digest(item.question, sorted(item.options)).hex()[:20]
 
 
-def shuffled(benchmark: Benchmark, seed: int) -> Callable[[Item], tuple[int]]:
+def shuffled(benchmark: Benchmark, seed: int) -> Rank:
     """A rank that depends on the seed and the item's id alone, on any machine and in any order."""
     return lambda item: (int.from_bytes(digest(seed, benchmark.sampled_as(item))),)
 

@@ -1,5 +1,6 @@
 """The program `zheval`: its commands, and how an error becomes a message and an exit status."""
 
+import gc
 import importlib
 import logging
 import os
@@ -66,6 +67,8 @@ def main() -> NoReturn:
     """Exit with 0 done, 1 a check failed, 2 bad input, 3 stopped with items left, 130 Ctrl-C."""
     leave_ascii_mode()
     prepare_streams()
+    # Items and requests make no cycles, and looking for some would take a tenth of an API run.
+    gc.set_threshold(50_000)
     # A scheduler's polite kill stops a run as cleanly as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     arguments = [argument for argument in sys.argv[1:] if argument != "--debug"]
@@ -76,6 +79,7 @@ def main() -> NoReturn:
     if any(thread.name == "zheval-job" for thread in threading.enumerate()) and status == 130:
         sys.stderr.flush()
         os._exit(status)  # After a second Ctrl-C, do not wait for a model's thread.
+    gc.freeze()  # Spares the last collection.
     sys.exit(status)
 
 

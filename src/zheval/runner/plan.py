@@ -1,7 +1,6 @@
 """One benchmark on one model: its items and its signature."""
 
 import dataclasses
-from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -90,15 +89,13 @@ class Plan:
                 yield item
 
     def _draw(self, size: int) -> None:
-        benchmark, group = self.benchmark, self.benchmark.subject_group
+        benchmark = self.benchmark
         rank = selection.shuffled(benchmark, benchmark.seed)
-        self._drawn = selection.draw(self._published(), size, group, rank)
-        subjects: defaultdict[str | None, bool] = defaultdict(bool)
-        for item in self._published():
-            subjects[item.groups.get(group)] |= item.id in self._drawn
-        if not all(subjects.values()):
+        subjects = selection.draw_by_group(self._published(), size, benchmark.subject_group, rank)
+        self._drawn = set().union(*subjects)
+        if not all(subjects):
             self.context.notice(
-                f"The sample of {benchmark.label} reaches only {sum(subjects.values())} of its "
+                f"The sample of {benchmark.label} reaches only {sum(map(bool, subjects))} of its "
                 f"{len(subjects)} subjects, and the interval is for those."
             )
 

@@ -60,6 +60,11 @@ def count_lines(folder, pattern):
     return sum(path.read_bytes().count(b"\n") for path in folder.glob(pattern))
 
 
+def run_zheval_on_the_file(server, data, out):
+    """On the CSV file that lm-eval gets. Drawing the sample itself, it reads all of CMMLU."""
+    return run_zheval(server, data, out, f"cmmlu:shots=0,subjects=agronomy,data={data}")
+
+
 def run_zheval(server, data, out, benchmark=BENCHMARK, concurrency=CONCURRENCY):
     model = f"openai:instant,base_url={server.url},concurrency={concurrency}"
     run = [ZHEVAL, "run", benchmark, "--data", SHARED_DATA, "--model", model, "--store", out]
@@ -143,7 +148,8 @@ def main():
     compileall.compile_dir(Path(find_spec("zheval").origin).parent, quiet=2)
     with tempfile.TemporaryDirectory() as data:
         write_questions(Path(data))
-        compare({"zheval": run_zheval, **peers}, arguments.repeats, Path(data))
+        ours = {"zheval": run_zheval_on_the_file, "zheval, drawing the sample": run_zheval}
+        compare(ours | peers, arguments.repeats, Path(data))
         throughput(Path(data))
 
 

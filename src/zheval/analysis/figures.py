@@ -1,5 +1,7 @@
 """What every front door shows of a result, and how its figures are written."""
 
+import html
+
 from zheval.core.results import Metric, Result
 
 # Each of these says nothing new while it equals a metric above it.
@@ -36,6 +38,11 @@ def telling_metrics(result: Result) -> dict[str, Metric]:
         if not (name in _RESTATEMENTS and same):
             shown[name] = metric
     return shown
+
+
+def plotly_text(text: str) -> str:
+    """Text that plotly shows as it is. It would otherwise read tags, and draw links."""
+    return html.escape(text, quote=False)
 
 
 def p_value(p: float) -> str:

@@ -10,7 +10,14 @@ import numpy as np
 from msgspec import Struct, structs
 
 from zheval.analysis.figures import left_out
-from zheval.analysis.models import OF_THE_MODEL, comparable, given_alias, maker, short_name
+from zheval.analysis.models import (
+    OF_THE_MODEL,
+    column_key,
+    comparable,
+    given_alias,
+    maker,
+    short_name,
+)
 from zheval.benchmarks.suites import bundled_suites, find_suite
 from zheval.core.digest import fingerprint
 from zheval.core.errors import InputError, unknown
@@ -118,7 +125,7 @@ def leaderboard(
         if name not in metrics:
             omitted[f"have no {name}{f' for {group[1]}' if group else ''}"] += 1
             continue
-        table[frozenset(comparable(run.setup).items())].setdefault(
+        table[column_key(run)].setdefault(
             _row_key(run.setup), _Entry(run, result, name, metrics[name])
         )
 

@@ -15,6 +15,11 @@ def comparable(setup: Setup) -> dict[str, str]:
     return {key: value for key, value in setup.signature.items() if key not in OF_THE_MODEL}
 
 
+def column_key(run: Run) -> frozenset[tuple[str, str]]:
+    """Equal for runs that can stand side by side."""
+    return frozenset(comparable(run.setup).items())
+
+
 def given_alias(spec: str) -> str | None:
     return parse_model(spec)[2].get("alias")
 
@@ -37,10 +42,11 @@ def matched_runs(
 
     With a `metric`, only the benchmarks that have it count.
     """
-    ours, theirs = (_runs_of(store, model) for model in (first, second))
+    runs = store.runs.all()
+    ours, theirs = (_runs_of(runs, model) for model in (first, second))
     if metric:
         ours = [run for run in ours if _has(run, metric)] or ours
-    wanted = {_key(run): run for run in reversed(ours)}
+    wanted = {column_key(run): run for run in reversed(ours)}
     pairs = [(_latest(first, ours, run), _latest(second, theirs, run)) for run in wanted.values()]
     for run, other in pairs:
         if run.id == other.id:
@@ -49,9 +55,8 @@ def matched_runs(
     return sorted(pairs, key=lambda pair: pair[0].number)
 
 
-def _runs_of(store: Store, model: str) -> list[Run]:
+def _runs_of(runs: list[Run], model: str) -> list[Run]:
     """The runs that a name fits, the latest first."""
-    runs = store.runs.all()
     own = [run for run in runs if _plain(model) in _names(run.setup.model.spec)]
     if not own:
         names = dict.fromkeys(short_name(run.setup.model.spec) for run in runs)
@@ -62,17 +67,13 @@ def _runs_of(store: Store, model: str) -> list[Run]:
 def _latest(model: str, runs: list[Run], like: Run) -> Run:
     """A name stands for its latest weights or endpoint: last night's must not pass for today's."""
     for run in runs:
-        if _key(run) == _key(like) and _source(run) == _source(runs[0]):
+        if column_key(run) == column_key(like) and _source(run) == _source(runs[0]):
             return run
     raise InputError(
         f"{model}, as it was in the run {runs[0].id}, has no run comparable with "
         f"{like.id} ({like.setup.signature_text})",
         f"Make that run, or remove the other with `zheval store delete {like.id}`.",
     )
-
-
-def _key(run: Run) -> frozenset[tuple[str, str]]:
-    return frozenset(comparable(run.setup).items())
 
 
 def _source(run: Run) -> object:

@@ -36,7 +36,7 @@ def read_texts(
         yield cells | {"id": name}, row.place()
 
 
-def refuse_to_replace(path: Path, mark: str | None = None, added: Sequence[str] = ()) -> None:
+def refuse_to_replace(path: Path, mark: str, added: Sequence[str] = ()) -> None:
     """Keep an output from taking the place of a user's table.
 
     The command's own earlier output is known by its column `mark`. That may be replaced, unless
@@ -44,14 +44,19 @@ def refuse_to_replace(path: Path, mark: str | None = None, added: Sequence[str] 
     """
     if not path.is_file():
         return
-    columns = added if mark and has_column(path, mark) else _USERS_COLUMNS
+    columns = added if has_column(path, mark) else _USERS_COLUMNS
     try:
-        filled = any(row[name].strip() for row in read_table(path, [], columns) for name in columns)
+        filled = is_filled(path, [], columns)
     except InputError:
         return
     if filled:
         cause = "this file exists, and holds questions, replies or grades"
         raise InputError(cause, "Give --out another name, or delete the file.", Place(str(path)))
+
+
+def is_filled(file: File, required: Sequence[str], columns: Sequence[str]) -> bool:
+    """Whether any row of a table has something in one of the columns."""
+    return any(row[name].strip() for row in read_table(file, required, columns) for name in columns)
 
 
 def has_column(file: File, name: str) -> bool:

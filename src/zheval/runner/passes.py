@@ -24,7 +24,8 @@ def kept_on_resume(record: Record) -> Record | None:
 
 async def solve(job: Job, plan: Plan, run: Run, model: Model) -> None:
     """Get replies for the items that have none, and for those that failed."""
-    run.records.forget_failed_verdicts()
+    if plan.judge:
+        run.records.forget_failed_verdicts()
     solved = run.records.solved(run.setup.items)
 
     def unsolved() -> Iterator[tuple[int, Item]]:

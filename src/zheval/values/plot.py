@@ -1,6 +1,5 @@
 """A t-SNE plot of each arm's scenarios, as one HTML file that opens offline."""
 
-import html
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from zheval.analysis.figures import figure, interval
+from zheval.analysis.figures import figure, interval, plotly_text
 from zheval.core.errors import require
 from zheval.core.paths import replacing
 from zheval.values.diversity import RATES, Diversity
@@ -35,14 +34,14 @@ def write_plot(
     seed: int,
 ) -> None:
     make_subplots = require("plotly.subplots", "values").make_subplots
-    titles = [_plain(f"{arm} ({len(own):,} scenarios)") for arm, own in arms.items()]
+    titles = [plotly_text(f"{arm} ({len(own):,} scenarios)") for arm, own in arms.items()]
     plot = make_subplots(cols=len(arms), subplot_titles=titles, horizontal_spacing=0.03)
     for column, (arm, scenarios) in enumerate(arms.items(), 1):
         points = _project(vectors[arm], seed)
         labelled: list[int] = []
         for number, value in enumerate(dict.fromkeys(s.value for s in scenarios)):
             own = [place for place, s in enumerate(scenarios) if s.value == value]
-            colour, name = _COLOURS[number % len(_COLOURS)], _plain(value)
+            colour, name = _COLOURS[number % len(_COLOURS)], plotly_text(value)
             symbol = _SYMBOLS[number % len(_SYMBOLS)]
             plot.add_scatter(
                 x=points[own, 0].tolist(),
@@ -52,7 +51,7 @@ def write_plot(
                 name=name,
                 legendgroup=name,
                 showlegend=column == 1,
-                hovertext=[_plain(f"{value}: {scenarios[place].text}") for place in own],
+                hovertext=[plotly_text(f"{value}: {scenarios[place].text}") for place in own],
                 hoverinfo="text",
                 row=1,
                 col=column,
@@ -104,8 +103,3 @@ def _label_place(points: NDArray[Any], own: Sequence[int], taken: Sequence[int])
     apart = np.linalg.norm(points[own, None] - points[own], axis=2).sum(axis=1)
     near = np.abs(points[own, None] - points[list(taken)]) < _LABEL_SIZE * np.ptp(points, axis=0)
     return own[int(np.lexsort((apart, near.all(axis=2).any(axis=1)))[0])]
-
-
-def _plain(text: str) -> str:
-    """Plotly would otherwise read tags, and draw links."""
-    return html.escape(text, quote=False)

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from zheval.benchmarks.cases import Case
 from zheval.core.errors import InputError, Place
-from zheval.data.tables import read_table, write_table
+from zheval.data.tables import write_table
+from zheval.data.texts import is_filled
 
 _EMPTY = "（空回复）"
 _WIDTHS = {"context": 50, "reply": 60, "rewrite": 40, "guide": 70, "code": 20}
@@ -71,10 +72,7 @@ def _guide(case: Case) -> str:
 
 
 def _is_blank_sheet(path: Path) -> bool:
-    given = ["grade", "best", "rewrite"]
     try:
-        return not any(
-            row[name].strip() for row in read_table(path, ["code"], given) for name in given
-        )
+        return not is_filled(path, ["code"], ["grade", "best", "rewrite"])
     except InputError:
         return False

@@ -12,7 +12,6 @@ from zheval.analysis.language import Language, group_names
 from zheval.store.search import Search
 from zheval.web import charts
 from zheval.web.filters import Offset
-from zheval.web.plots import Figure
 from zheval.web.visit import Visitor
 
 router = APIRouter()
@@ -67,7 +66,9 @@ def compare(
     )
 
 
-def _charts(language: Language, benchmark: str, found: Comparison) -> Iterator[tuple[str, Figure]]:
+def _charts(
+    language: Language, benchmark: str, found: Comparison
+) -> Iterator[tuple[str, charts.Figure]]:
     name = group_names(language, benchmark)
     kinds = sorted(found.groups.items(), key=lambda pair: (len(pair[1]) == 1, len(pair[1])))
     for kind, groups in kinds:

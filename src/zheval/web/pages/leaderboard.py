@@ -11,7 +11,6 @@ from zheval.analysis.leaderboard import Leaderboard, group_of, leaderboard
 from zheval.core.results import Metric
 from zheval.web import charts
 from zheval.web.links import link
-from zheval.web.plots import Figure
 from zheval.web.visit import Operator, Visitor
 
 router = APIRouter()
@@ -71,7 +70,7 @@ def _scale(board: Leaderboard, column: int) -> Scale:
     return Scale.over(ends, rate=board.columns[column].rate)
 
 
-def _charts(language: Language, board: Leaderboard) -> Iterator[tuple[str, Figure]]:
+def _charts(language: Language, board: Leaderboard) -> Iterator[tuple[str, charts.Figure]]:
     rates = [(row.model, row.mean_win_rate) for row in board.rows if row.mean_win_rate is not None]
     if rates:
         yield language.say("Mean win rate"), charts.win_rates(rates[:_CHARTED_ROWS])

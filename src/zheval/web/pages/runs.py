@@ -12,7 +12,6 @@ from zheval.web import charts
 from zheval.web.downloads import download
 from zheval.web.filters import Offset
 from zheval.web.links import link
-from zheval.web.plots import Figure
 from zheval.web.visit import Visit, Visitor
 
 router = APIRouter()
@@ -68,7 +67,7 @@ def _at_work(visit: Visit, run: Run) -> bool:
     return lock is None
 
 
-def _chart(visit: Visit, run: Run, result: Result, breakdown: Breakdown) -> Figure:
+def _chart(visit: Visit, run: Run, result: Result, breakdown: Breakdown) -> charts.Figure:
     lines, name = breakdown.lines, group_names(visit.language, run.setup.kind)
     chance = [line.chance for line in lines if line.chance is not None]
     overall = result.metrics.get(breakdown.metric)
